@@ -16,6 +16,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def namespace(*trees: Any) -> Any:
+    """``jax.numpy`` if any leaf is traced, and otherwise NumPy."""
+    return jnp if is_traced(trees) else np
+
+
 def as_float(x: Data, name: str = "x") -> Array | np.ndarray:
     """``x`` as a real floating-point array of a dtype that JAX computes in.
 

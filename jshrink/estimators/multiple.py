@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jshrink.estimators.residual import checked, residual, stein_constant
-from jshrink.inputs import Data, as_float, as_parameter, is_traced
+from jshrink.inputs import Data, as_float, as_parameter, is_traced, namespace
 from jshrink.numerics import divide, matmul, norm
 from jshrink.targets import Subspace, as_target
 
@@ -66,7 +66,7 @@ def _as_targets(targets: Any, x: Any) -> list[Any]:
 
 def _points(points: Any, x: Any) -> Any:
     if isinstance(points, list | tuple):
-        xp = jnp if is_traced(points) else np
+        xp = namespace(points)
         rows = [xp.broadcast_to(as_parameter(point, x, "a target"), x.shape) for point in points]
         return xp.asarray(rows).reshape(-1, len(x))
     points = as_float(points, "targets")

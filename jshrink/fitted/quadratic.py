@@ -6,7 +6,6 @@ serves every k.
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -18,7 +17,7 @@ from jshrink.fitted.regression import (
     like,
     one_penalty,
 )
-from jshrink.inputs import Data, is_traced
+from jshrink.inputs import Data, is_traced, namespace
 
 
 def ridge(
@@ -80,12 +79,12 @@ def _least(k: Any) -> float:
 
 def _smallest(s: Any) -> Any:
     """The least singular value that is not 0, or 1 if there is none."""
-    xp = jnp if is_traced(s) else np
+    xp = namespace(s)
     return xp.where(s > 0, s, s.max() + (s.max() == 0)).min()
 
 
 def _grid(s: Any) -> Any:
-    xp = jnp if is_traced(s) else np
+    xp = namespace(s)
     return xp.geomspace(1e-4 * _smallest(s) ** 2, 1e4 * xp.maximum(s.max(), _smallest(s)) ** 2, 100)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jshrink.fitted.observations import in_float64
-from jshrink.inputs import Data, as_float, is_traced
+from jshrink.inputs import Data, as_float, is_traced, namespace
 from jshrink.numerics import matmul
 from jshrink.results import tabular
 
@@ -37,7 +37,7 @@ class RegressionPath(NamedTuple):
                 "Least squares fits these data exactly, so the noise cannot be estimated. Pass "
                 "sigma, or for ridge choose by .best('loo')."
             )
-        xp = jnp if is_traced(values) else np
+        xp = namespace(values)
         row = xp.argmin(xp.where(xp.isnan(values), np.inf, values))
         valid = xp.where(xp.isnan(values[row]), np.nan, 1).astype(values.dtype)
         return RegressionPath(
@@ -84,7 +84,7 @@ class Regression:
 
         Where s is no more than rounding, it is 0 and so is the column of U.
         """
-        Z, xp = self.design, jnp if is_traced(self.design) else np
+        Z, xp = self.design, namespace(self.design)
         wide = self.n - self.intercept <= Z.shape[1]
         if xp is np and self.n > self.intercept:
             # The smaller Gram matrix is several times quicker, if its squares leave enough digits.
@@ -122,7 +122,7 @@ class Regression:
             return _non_negative(sigma, "sigma") ** 2
         U, s, _ = factors or self.svd()
         residual, free = self.y - dot(U, dot(self.y, U)), self.n - self.intercept - (s > 0).sum()
-        return dot(residual, residual) / (jnp if is_traced(free) else np).where(free, free, np.nan)
+        return dot(residual, residual) / namespace(free).where(free, free, np.nan)
 
 
 def as_penalties(penalties: Data) -> Any:

@@ -1,7 +1,6 @@
 """Evaluating a function on many short vectors, with the batch along the fastest axis."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,24 +8,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn, jaxprs_in_params
 
-from jshrink.structure.jaxprs import CALLS, CUSTOM_RULES, bind, callee, equations, walk
+from jshrink.structure.jaxprs import CALLS, CUSTOM_RULES, Equation, bind, callee, equations, walk
+from jshrink.structure.operations import ELEMENTWISE
 
 #: Primitives whose operands have the shape of the result, but for axes that broadcast.
-_ELEMENTWISE = frozenset(
+_BROADCASTING = frozenset(
     {"add", "sub", "mul", "div", "rem", "pow", "max", "min", "atan2", "clamp", "select_n"}
     | {"and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"}
 )
-#: The cost per element of primitives that are far slower than an addition.
-_COSTS = (
-    dict.fromkeys(["exp", "log", "log1p", "expm1", "tanh", "logistic", "pow", "erf", "erfc"], 20)
-    | dict.fromkeys(["sin", "cos", "erf_inv", "lgamma", "random_bits", "fft", "scatter-add"], 100)
-    | dict.fromkeys(["sort", "top_k", "igamma", "igammac", "conv_general_dilated"], 1000)
-    | dict.fromkeys(["svd", "eigh", "qr", "lu", "cholesky", "pure_callback"], 10_000)
-)
-#: Lengths of sums that XLA does not unroll, and so leaves unvectorised.
-_AWKWARD = range(13, 65)
+#: Each reduction's step and its start. They are spelt so that XLA does not recognise them: under an
+#: outer jit it would hand them to a library that cannot fuse, and is five times slower.
+_REDUCTIONS: dict[str, tuple[Callable[[Array, Array], Array], float]] = {
+    "reduce_sum": (lambda a, b: a - lax.neg(b), 0),
+    "reduce_max": (lambda a, b: -lax.min(-a, -b), -np.inf),
+    "reduce_min": (lambda a, b: -lax.max(-a, -b), np.inf),
+}
+#: Primitives that XLA fuses into one loop with their neighbours.
+_FUSING = {*_BROADCASTING, *ELEMENTWISE, *_REDUCTIONS, *CALLS, *CUSTOM_RULES} | {
+    *("integer_pow", "square", "sqrt", "rsqrt", "not", "is_finite", "convert_element_type"),
+    *("broadcast_in_dim", "reshape", "squeeze", "unstack", "stop_gradient", "add_any"),
+}
+#: The longest reduction that XLA unrolls. A longer one is not vectorised over the batch.
+_RUN = 12
 
 
 class _Batch(NamedTuple):
@@ -50,22 +54,23 @@ def map_last(f: Callable[..., Any], *batches: Any) -> Any:
         array = value.array if isinstance(value, _Batch) else jnp.expand_dims(value, -1)
         return jnp.broadcast_to(array, (*shape, size))
 
-    def apply(eqn: JaxprEqn, inputs: list[Any]) -> list[Any]:
+    def apply(eqn: Equation, inputs: list[Any]) -> list[Any]:
+        name = eqn.primitive.name
         if not any(isinstance(value, _Batch) for value in inputs):
             return bind(eqn, inputs)
-        if eqn.primitive.name in CALLS | CUSTOM_RULES:
+        if name in CALLS | CUSTOM_RULES:
             return walk(callee(eqn), inputs, apply)
-        if eqn.primitive.name in _ELEMENTWISE:
-            shape = eqn.outvars[0].aval.shape  # type: ignore[attr-defined]
-            return [_Batch(*bind(eqn, [spread(value, shape) for value in inputs]))]
-        if eqn.primitive is lax.broadcast_in_dim_p:
+        if name in _BROADCASTING:
+            return [_Batch(*bind(eqn, [spread(v, eqn.outvars[0].aval.shape) for v in inputs]))]
+        if name == "broadcast_in_dim":
             shape, axes = eqn.params["shape"], eqn.params["broadcast_dimensions"]
             wide = lax.broadcast_in_dim(inputs[0].array, (*shape, size), (*axes, len(shape)))
             return [_Batch(wide)]
-        if eqn.primitive is lax.reduce_sum_p and eqn.params["axes"]:
-            array = inputs[0].array
-            if array.ndim == 2 and len(array) in _AWKWARD:
-                return [_Batch(_sum_by_halves(array))]
+        if _is_inner_product(eqn):
+            a, b = (spread(value, eqn.invars[0].aval.shape) for value in inputs)
+            return [_Batch(reduce(a * b, [0]))]
+        if name in _REDUCTIONS and (name == "reduce_sum" or _is_real(inputs[0].array)):
+            return [_Batch(reduce(inputs[0].array, eqn.params["axes"], name))]
         in_axes = [-1 if isinstance(value, _Batch) else None for value in inputs]
         arrays = [value.array if isinstance(value, _Batch) else value for value in inputs]
         return list(map(_Batch, jax.vmap(functools.partial(bind, eqn), (in_axes,), -1)(arrays)))
@@ -75,29 +80,47 @@ def map_last(f: Callable[..., Any], *batches: Any) -> Any:
     return jax.tree.unflatten(tree, map(spread, results, [leaf.shape for leaf in shapes]))
 
 
-def _sum_by_halves(array: Array) -> Array:
-    """The sum of the rows, by a primitive that XLA does not fuse with what comes before."""
-    window, padding = ((len(array) + 1) // 2, 1), ((0, len(array) % 2), (0, 0))
-    halves = lax.reduce_window(array, np.zeros((), array.dtype), lax.add, window, window, padding)
-    return halves[0] + halves[1]
-
-
 @functools.lru_cache(maxsize=512)
-def widest(jaxpr: Any) -> int:
-    """The size of the largest array that a jaxpr computes."""
-    shapes = (getattr(var.aval, "shape", ()) for eqn in equations(jaxpr) for var in eqn.outvars)
-    return max(map(math.prod, shapes), default=1)
+def fuses(jaxpr: Any) -> bool:
+    """Whether a jaxpr has only elementwise steps and reductions."""
+    return all(e.primitive.name in _FUSING or _is_inner_product(e) for e in equations(jaxpr))
 
 
-@functools.lru_cache(maxsize=512)
-def operations(jaxpr: Any) -> float:
-    """Roughly how much work a jaxpr is, in elementwise additions."""
-    total = 0.0
-    for eqn in getattr(jaxpr, "jaxpr", jaxpr).eqns:
-        name = eqn.primitive.name
-        if inner := list(jaxprs_in_params(eqn.params)):
-            turns = eqn.params.get("length", 100 if name == "while" else 1)
-            total += turns * sum(map(operations, inner))
-        shapes = [getattr(var.aval, "shape", ()) for var in (*eqn.invars, *eqn.outvars)]
-        total += max(map(math.prod, shapes), default=1) * _COSTS.get(name, 1)
-    return total
+def _is_real(array: Any) -> bool:
+    return array.dtype in (np.float32, np.float64)
+
+
+def _is_inner_product(eqn: Equation) -> bool:
+    if eqn.primitive.name != "dot_general":
+        return False
+    a, b, result = (var.aval for var in (*eqn.invars, *eqn.outvars))
+    shaped = (a.ndim, b.ndim, result.ndim) == (1, 1, 0)
+    return shaped and _is_real(a) and a.dtype == b.dtype == result.dtype
+
+
+def reduce(array: Array, axes: Any, name: str = "reduce_sum") -> Array:
+    """A reduction over axes other than the last, in the form that is fastest on a CPU."""
+    if jax.default_backend() != "cpu" or array.size == 0 or array.dtype.itemsize < 4:
+        return getattr(lax, name)(array, tuple(axes))  # type: ignore[no-any-return]
+    step, start = _REDUCTIONS[name]
+    for axis in sorted(axes, reverse=True):
+        array = _in_runs(array, axis, step, np.array(start, array.dtype))
+    return array
+
+
+def _in_runs(array: Array, axis: int, step: Any, start: Any) -> Array:
+    """Short runs first, then their results, by a primitive that XLA does not fuse with them."""
+    length = array.shape[axis]
+    if length <= _RUN:
+        return lax.reduce(array, start, step, [axis])  # type: ignore[no-any-return]
+    run = next((n for n in range(_RUN, 4, -1) if length % n == 0), _RUN)
+    runs, rest = divmod(length, run)
+    head = lax.slice_in_dim(array, 0, length - rest, axis=axis)
+    head = head.reshape(*array.shape[:axis], runs, run, *array.shape[axis + 1 :])
+    window = [runs if i == axis else 1 for i in range(array.ndim)]
+    partial = _in_runs(head, axis + 1, step, start)
+    total = lax.reduce_window(partial, start, step, window, window, "VALID").squeeze(axis)
+    if rest:
+        tail = lax.slice_in_dim(array, length - rest, length, axis=axis)
+        total = step(total, _in_runs(tail, axis, step, start))
+    return total  # type: ignore[no-any-return]

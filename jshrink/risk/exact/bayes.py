@@ -3,10 +3,9 @@
 import functools
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
-from jshrink.inputs import Data, is_traced
+from jshrink.inputs import Data, namespace
 from jshrink.noise import Estimator, Noise
 from jshrink.risk.exact.api import (
     as_dimension,
@@ -43,7 +42,7 @@ def bayes_risk(
     """
     d = as_dimension(d)
     tau, mean = _per_coordinate(tau, "tau", d, 0), _per_coordinate(mean, "mean", d, -np.inf)
-    xp: Any = jnp if is_traced(tau, mean, sigma, cov) else np
+    xp = namespace(tau, mean, sigma, cov)
     (traced,), noise, _ = prepare([estimator], d, tau, sigma, cov)
     centre, rule = xp.broadcast_to(mean, (d,)), _told(estimator, noise)
     if is_affine(traced.program):  # δ − θ = (δ(mean) − mean) + L(X − θ) + (L − I)(θ − mean)

@@ -8,13 +8,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jshrink.calculus.sure import differentiable, scaled_noise
+from jshrink.inputs import namespace
 from jshrink.noise import Noise
 from jshrink.structure.extent import extents, is_smooth
 from jshrink.structure.jacobian import plan_of, value_and_trace
+from jshrink.structure.layout import map_last
 from jshrink.structure.program import Traced, trace
 from jshrink.structure.regularity import Verdict, stein_verdict
 
@@ -29,9 +30,12 @@ _RIDGE = 1e-3
 
 def squared_length(noise: Noise, errors: Array, axis: int) -> Array:
     """‖e‖² − tr Σ for each draw along ``axis``, in units of the largest variance."""
-    errors = jnp.moveaxis(errors, axis, 0)
-    unit, variances = scaled_noise(Noise(noise.sigma), errors[0])
-    return jnp.sum((errors / unit) ** 2 - variances[None], axis=1)
+
+    def at(error: Array) -> Array:
+        unit, variances = scaled_noise(Noise(noise.sigma), error)
+        return jnp.sum((error / unit) ** 2 - variances)
+
+    return map_last(at, errors) if axis else jax.vmap(at)(errors)  # type: ignore[no-any-return]
 
 
 def stein_control(estimator: Traced, x: Any, noise: Noise) -> Traced | None:
@@ -77,23 +81,25 @@ def products(values: Array, controls: Array) -> Array:
 
 
 def fit(sums: Array, n: Array, mean: Array, deviation: Array) -> tuple[Array, Array]:
-    """One row's least-squares coefficients, and the share of each variance that they will remove.
+    """Each row's least-squares coefficients, and the share of each variance that they will remove.
 
     ``sums`` are the `products` of n replicates, whose values have this mean and deviation.
     """
-    k, moments = len(sums), sums / n
-    centre = moments[:, :1]
-    among = moments[:, 1 : 1 + k] - centre * centre.T
-    among += _RIDGE * among[0, 0] * np.eye(k, dtype=sums.dtype)
-    across = (moments[:, 1 + k :] - centre * mean[None]) / deviation[None]
+    xp, k = namespace(sums), sums.shape[1]
+    moments = xp.moveaxis(sums, 1, 0) / n[None]
+    centre = moments[..., :1]
+    among = lambda i, j: moments[i, :, 1 + j, None] - centre[i] * centre[j]
+    across = (moments[..., 1 + k :] - centre * mean[None]) / deviation[None]
+    ridge = _RIDGE * among(0, 0)
+    a, b, c = among(0, 0) + ridge, among(0, k - 1), among(k - 1, k - 1) + ridge
     if k == 1:
-        slopes = across / among
+        slopes = across / a[None]
     else:
-        (a, b), (_, c) = among
-        slopes = jnp.stack([c * across[0] - b * across[1], a * across[1] - b * across[0]])
-        slopes /= a * c - b * b
+        slopes = xp.stack([c * across[0] - b * across[1], a * across[1] - b * across[0]])
+        slopes /= (a * c - b * b)[None]
     # What is left on fresh draws exceeds what is left on those that were fitted.
-    left = jnp.maximum(1 - jnp.sum(slopes * across, 0), _RIDGE)
+    left = xp.maximum(1 - xp.sum(slopes * across, 0), _RIDGE)
     left *= (n - 1) / (n - 1 - k) * (n - 2) / (n - 2 - k)
-    helps = (left < 1) & jnp.isfinite(slopes).all(0)  # not so if the values are all equal
-    return jnp.where(helps[None], slopes * deviation[None], 0), jnp.where(helps, 1 - left, 0)
+    helps = (left < 1) & xp.isfinite(slopes).all(0)  # not so if the values are all equal
+    coefficients = xp.where(helps[None], slopes * deviation[None], 0)
+    return xp.moveaxis(coefficients, 0, 1), xp.where(helps, 1 - left, 0)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jshrink.inputs import is_traced
+from jshrink.inputs import is_traced, namespace
 from jshrink.noise import Noise
 from jshrink.risk.simulation import controls, importance, radial, rounding, stopping, tails
 from jshrink.risk.simulation.errors import Known
@@ -68,9 +67,8 @@ def solve(
     frugal = thrifty and len(job.theta) > 1
     size = _block_size(x.size, x.dtype)
     job = dataclasses.replace(job, block_size=size, frugal=frugal, mesh=request.mesh)
-    reduction, jumps = None, False
+    reduction, jumps = None, any(map(smoothness_fault, estimators if summary else [statistic]))
     if thrifty and law is None:
-        jumps = any(map(smoothness_fault, estimators if summary else [statistic]))
         job = _stratified(job, request.draws, jumps)
         if summary and not (poles or heavy):
             reduction = radial.reduction(estimators, job.noise, summary)
@@ -79,8 +77,8 @@ def solve(
             job = dataclasses.replace(job, stein=stein)
 
     def run(job: Job, target: Any) -> tuple[Any, Any, Any, Any]:
-        if thrifty and law is None and not poles and job.block_size > 2:
-            blur = rounding.blur(job.theta, job.noise.sigma) * bool(summary)
+        if not poles:
+            blur = rounding.blur(job.theta, job.noise.sigma) * bool(summary and law is None)
             job = dataclasses.replace(job, blur=blur.astype(job.dtype))
         if reduction:
             job = _reduced(job, reduction, request.draws, jumps)
@@ -97,8 +95,6 @@ def solve(
             stderr = stopping.run(plan, known, None, block, 0)[1] * (block / draws) ** 0.5
         if not early and (law is not None or grows_fast(statistic)):
             stderr = tails.if_suspect(plan, draws, stderr, share)
-        if not is_traced(span):
-            span = jax.tree.map(np.asarray, span)
         count = np.int64 if not is_traced(span) else np.int32 if draws < 2**31 else job.dtype
         return value, stderr, span.draws(job.block_size, count), span.start
 
@@ -122,14 +118,14 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -
     if job.law is not None:  # θ may be random too, and no noise is known to be rounded
         extent, bias = np.where(extent > 0, extent, np.inf), np.zeros(len(job.theta), job.dtype)
     elif job.warp is not None:
-        bias = job.theta[:, 1]
+        bias = namespace(job.theta).asarray(job.theta)[:, 1]
     else:
-        xp = jnp if is_traced(job.noise) else np
-        extent = xp.where(xp.any(job.noise.sigma != 0), extent, 0)
+        xp = namespace(job.noise)
+        extent = xp.where(xp.asarray(job.noise.sigma).any(), extent, 0)
         bias = rounding.bias(job.theta, job.noise.sigma)
     centre = job.zeros() if plan.centre is None else plan.centre
     is_heavy = job.by_entry([i in heavy for i in range(len(job.outputs))])
-    bias = bias if plan.bias is None else bias + plan.bias
+    bias = bias if plan.bias is None else namespace(bias, plan.bias).add(bias, plan.bias)
     # Past a jump the losses are alike; past a kink they start from 0, and most are tiny.
     return Known(
         centre, extent, bias, is_heavy, *map(job.dtype.type, (1 if jumps else 64, job.strata))
@@ -139,7 +135,7 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -
 def _block_size(d: int, dtype: Any) -> int:
     """It ignores the statistic, so that one key gives them all the same draws."""
     budget = CPU_BLOCK if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK
-    return _power_of_two(budget // (d * np.dtype(dtype).itemsize))
+    return max(_power_of_two(budget // (d * np.dtype(dtype).itemsize)), 4)
 
 
 def _power_of_two(most: int) -> int:

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
+from jshrink.inputs import namespace
 from jshrink.risk.simulation import moments
 from jshrink.risk.simulation.kernel import Totals
 
@@ -37,21 +37,22 @@ class Estimate(NamedTuple):
 
     @property
     def stderr(self) -> Array:
-        return jnp.hypot(self.sampling, self.floor)
+        return namespace(self).hypot(self.sampling, self.floor)
 
 
 def estimate(known: Known, totals: Totals) -> Estimate:
+    xp = namespace(known.bias)
     total, bias = totals.moments, known.bias[:, None]
-    value = jnp.where(jnp.isnan(bias), jnp.nan, moments.mean(total) + known.centre)
+    value = xp.where(xp.isnan(bias), xp.nan, moments.mean(total) + known.centre)
     rare = (
         False
         if totals.hits is None
-        else totals.hits < jnp.minimum(known.enough, total.size.high * known.strata / 4)
+        else totals.hits < xp.minimum(known.enough, total.size.high * known.strata / 4)
     )
     sampling = moments.standard_error(total, known.extent, rare)
-    deviation, digits = moments.deviation(total), jnp.finfo(value.dtype).eps / 2
+    deviation, digits = moments.deviation(total), xp.finfo(value.dtype).eps / 2
     if totals.gaps is not None:  # errors this small can show the rounding of the quantiles
         deviation, digits = totals.gaps / total.size.high, 4 * digits
     floor = bias / 2 * deviation + digits * abs(value)
-    sound = jnp.isfinite(value) & jnp.isfinite(bias) & ~known.heavy
-    return Estimate(value, jnp.where(sound, sampling, 0), jnp.where(sound, floor, jnp.inf))
+    sound = xp.isfinite(value) & xp.isfinite(bias) & ~known.heavy
+    return Estimate(value, xp.where(sound, sampling, 0), xp.where(sound, floor, xp.inf))

@@ -1,6 +1,7 @@
 """What is to be averaged, and how the draws are cut into blocks."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jax.sharding import Mesh
 
 from jshrink.noise import Noise
 from jshrink.structure.poles import Pole
+from jshrink.structure.products import given_products
 from jshrink.structure.program import Traced
 
 
@@ -83,9 +85,11 @@ class Job:
     def entries(self) -> int:
         return sum(out.size for out in self.outputs)
 
-    def values(self, x: Array, theta: Array) -> list[Array]:
-        """The leaves of the statistic, as floats."""
-        return [leaf.astype(self.dtype) for leaf in jax.tree.leaves(self.statistic(x, theta))]
+    def values(self, x: Array, theta: Array, products: Sequence[Array] = ()) -> list[Array]:
+        """The leaves of the statistic, as floats. Its first ``products`` may be known already."""
+        f = self.statistic
+        leaves = given_products(f, products, x, theta) if products else jax.tree.leaves(f(x, theta))
+        return [leaf.astype(self.dtype) for leaf in leaves]
 
     def zeros(self) -> Any:
         """Zeros for each row and entry."""

@@ -1,6 +1,7 @@
 """The compiled loop over blocks of draws and rows of θ."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,15 +11,22 @@ import numpy as np
 from jax import Array, lax
 
 from jshrink.risk.simulation import controls, moments
+from jshrink.risk.simulation.host import numpy_unless_traced
 from jshrink.risk.simulation.job import Job, Span
 from jshrink.risk.simulation.moments import Moments
 from jshrink.risk.simulation.sampler import Draw, Sampler
-from jshrink.structure.layout import map_last, widest
+from jshrink.structure.cost import widest
+from jshrink.structure.layout import fuses, map_last
+from jshrink.structure.products import change_in_products, products, size_of_products
 
 #: The most numbers that one step of the statistic may compute at once.
 _WORKSPACE = 2**24
 #: Values of all rows are summarised together if a block has no more of them than this.
 _TOGETHER = 2**17
+#: The most numbers in one fused loop on a CPU.
+_FUSED = 2**19
+#: Unusual draws are counted only up to this many.
+MOST_HITS = 64
 
 full_precision = functools.partial(jax.default_matmul_precision, "highest")
 
@@ -50,15 +58,15 @@ class Totals(NamedTuple):
     @classmethod
     def empty(cls, job: Job) -> "Totals":
         zero, k = job.zeros(), job.controls
-        products = np.zeros((len(zero), k, 1 + k + job.entries), job.dtype) if k else None
+        sums = np.zeros((len(zero), k, 1 + k + job.entries), job.dtype) if k else None
         gaps, hits = (zero if kept else None for kept in (job.strata > 1, job.blur is not None))
-        return cls(moments.empty(zero), gaps, products, hits)
+        return cls(moments.empty(zero), gaps, sums, hits)
 
 
-@jax.jit
+@numpy_unless_traced
 def combine(a: Totals, b: Totals) -> Totals:
     """The summary of the replicates of both."""
-    return Totals(moments.merge(a.moments, b.moments), *jax.tree.map(jnp.add, a[1:], b[1:]))
+    return Totals(moments.merge(a.moments, b.moments), *jax.tree.map(operator.add, a[1:], b[1:]))
 
 
 def plan_for(job: Job) -> Plan:
@@ -87,13 +95,17 @@ def _plan(job: Job) -> Plan:
     return Plan(sampler, lax.map(centre, job.theta), jax.vmap(sampler.pole_bias)(job.theta))
 
 
-def evaluate(sampler: Sampler, row: Array, block: Draw) -> tuple[Array, Any, Any]:
-    """For each draw along the last axis: the entries, and any weight and Stein control."""
+def evaluate(sampler: Sampler, row: Array, block: Draw, at_row: Any = ()) -> tuple[Array, Any, Any]:
+    """For each draw along the last axis: the entries, and any weight and Stein control.
+
+    If the block has products, ``at_row`` are those at X = θ.
+    """
     job = sampler.job
 
     def at(draw: Draw) -> Any:
         x, theta, weight = sampler.point(row, draw)
-        return job.values(x, theta), weight, job.stein and job.stein(x, theta)
+        known = [a + b for a, b in zip(at_row, draw.products, strict=True)]
+        return job.values(x, theta, known), weight, job.stein and job.stein(x, theta)
 
     leaves, weights, stein = map_draws(sampler, at, block)
     return end_to_end(leaves), weights, stein
@@ -123,9 +135,31 @@ def map_draws(
 
 
 def _rows_at_once(job: Job) -> int:
-    """One on a CPU, to stay in cache, and otherwise many."""
-    fitting = _WORKSPACE // (_width(job) * job.block_size)
-    return 1 if jax.default_backend() == "cpu" else max(1, min(fitting, len(job.theta)))
+    """Many on an accelerator. On a CPU one, to stay in cache, unless all the steps fuse."""
+    rows, numbers = len(job.theta), _width(job) * job.block_size
+    if jax.default_backend() != "cpu":
+        return max(1, min(_WORKSPACE // numbers, rows))
+    simple = not (job.frugal or job.poles or job.law or job.stein) and _together(job)
+    most = _FUSED // numbers if simple and fuses(job.statistic.program.jaxpr) else 1
+    return next((n for n in range(most, 1, -1) if rows % n == 0), 1)  # a remainder compiles again
+
+
+def _together(job: Job) -> bool:
+    return len(job.theta) * job.block_size * job.entries <= _TOGETHER
+
+
+def _shares_products(job: Job) -> bool:
+    """Whether the statistic begins with products that all rows can share."""
+    if not job.normal or job.poles or len(job.theta) == 1:
+        return False
+    size = size_of_products(job.statistic.program)
+    return 0 < size * max(job.block_size, len(job.theta)) <= _WORKSPACE
+
+
+def _with_products(sampler: Sampler, block: Draw) -> Draw:
+    change = functools.partial(change_in_products, sampler.job.statistic)
+    changes = map_last(change, block.noise) if sampler.axis else jax.vmap(change)(block.noise)
+    return block._replace(products=changes)
 
 
 def map_rows(job: Job, f: Callable[[Any], Any], rows: Any) -> Any:
@@ -151,71 +185,85 @@ def _map_wanted_rows(job: Job, f: Callable[[Any], Any], rows: Any, order: Array,
     return lax.fori_loop(jnp.int32(0), n, step, zeros)
 
 
-def _once(f: Callable[[], Any], index: Array) -> Any:
-    """``f()``, kept in memory. XLA would compute it afresh inside each loop that reads it."""
+def _only_if(wanted: Array, f: Callable[[], Any]) -> Any:
+    """``f()``, or else zeros."""
+    f = jax.jit(f)  # so as to be traced once
     zeros = lambda: jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(f))
-    return lax.cond(index >= 0, f, zeros)
+    return lax.cond(wanted, f, zeros)
 
 
-def _summarise_block(plan: Plan, index: Array, counts: Array, order: Array) -> Totals:
+def _once(f: Callable[[], Any], index: Array) -> Any:
+    """``f()``, kept in memory. XLA would compute it afresh inside each loop that reads it.
+
+    That takes time, and if the loops round differently, x need not equal x.
+    """
+    return _only_if(index >= 0, f)
+
+
+def _summarise_block(
+    plan: Plan, index: Array, counts: Array, order: Array, at_rows: Any, counting: Any
+) -> Totals:
     sampler, job = plan.sampler, plan.sampler.job
     by_replicate = lambda v: v.reshape(*v.shape[:-1], job.replicates, job.strata)
     average = lambda v: by_replicate(v).mean(-1) if job.strata > 1 else v
+    block = _once(lambda: sampler.block(index), index)
     if job.controls:
-        block = _once(jax.jit(lambda: sampler.block(index)), index)
         length = _once(lambda: controls.squared_length(job.noise, block.noise, sampler.axis), index)
-    else:
-        block = sampler.block(index)
+    if at_rows:
+        block = _with_products(sampler, block)
 
-    def values(row: tuple[Array, Any]) -> tuple[Array, Any]:
-        theta, centre = row
-        v, weights, stein = evaluate(sampler, theta, block)
+    def values(row: tuple[Array, Any, Any]) -> tuple[Array, Any]:
+        theta, centre, at_row = row
+        v, weights, stein = evaluate(sampler, theta, block, at_row)
         return v if weights is None else weights[None] * (v - centre[:, None]), stein
 
     def summarise(count: Array, coefficients: Any, blur: Any, draws: Array, stein: Any) -> Totals:
-        used = (jnp.arange(job.replicates, dtype=count.dtype) < count)[None]
-        v, gaps, products, hits = average(draws), None, None, None
+        used = moments.first(count, job.replicates)[None]
+        v, gaps, sums, hits = average(draws), None, None, None
         if blur is not None:
-            taken = jnp.arange(job.block_size, dtype=count.dtype)[None] < count * job.strata
-            hits = jnp.sum(taken & _unusual(draws, blur), -1, dtype=draws.dtype)
+            hits = _only_if(counting, lambda: _hits(draws, count * job.strata, blur))
         if job.strata > 1:
             gaps = jnp.abs(by_replicate(draws)[..., 0] - by_replicate(draws)[..., 1])
             gaps = jnp.where(used, gaps, 0).sum(-1)
         if job.controls:
             c = jnp.where(used, jnp.stack([average(c) for c in (length, stein)[: job.controls]]), 0)
             v = controls.residuals(v, c, coefficients)
-            products = controls.products(v, c)
-        return Totals(moments.summarise(v, count), gaps, products, hits)
+            sums = controls.products(v, c)
+        return Totals(moments.summarise(v, count), gaps, sums, hits)
 
     each_row = functools.partial(
         _map_wanted_rows, job, order=order, n=jnp.sum(counts > 0, dtype=np.int32)
     )
-    rows = job.theta, plan.centre
+    rows = job.theta, plan.centre, at_rows
     settings = counts // job.strata, plan.coefficients, job.blur
-    if len(job.theta) * job.block_size * job.entries <= _TOGETHER:
+    if _together(job):
         return jax.vmap(summarise)(*settings, *each_row(jax.jit(values), rows))
     whole = jax.jit(lambda row: summarise(row[0], row[1], row[2], *values(row[3])))
     return each_row(whole, (*settings, rows))
 
 
-def _unusual(draws: Array, blur: Array) -> Array:
-    """Whether each loss differs from the median of the first three by more than rounding."""
+def _hits(draws: Array, count: Array, blur: Array) -> Array:
+    """How many of the first values differ, beyond rounding, from the median of the first three."""
     a, b, c = (draws[..., i, None] for i in range(3))
     usual = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c))
     slack = blur * (blur + 2 * jnp.sqrt(abs(usual))) + 4 * jnp.finfo(draws.dtype).eps * abs(usual)
-    return abs(draws - usual) > slack
+    unusual = (abs(draws - usual) > slack) & moments.first(count, draws.shape[-1])[None]
+    return jnp.sum(unusual, -1, dtype=draws.dtype)
 
 
 @full_precision()
 def loop(plan: Plan, span: Span, offset: Any = 0, stride: int = 1) -> Totals:
     """The summary of every ``stride``-th block of a span, from the one at ``offset``."""
     job, first = plan.sampler.job, span.start + offset
-    order = jnp.argsort(-span.stop)
+    order, at_rows = jnp.argsort(-span.stop), []
+    if _shares_products(job):
+        at_rows = jax.vmap(lambda row: products(job.statistic, row, row))(job.theta)
 
     def step(i: Array, total: Totals) -> Totals:
         index = first + i * stride
         counts = span.used(index, job.block_size)
-        return combine(total, _summarise_block(plan, index, counts, order))
+        few = total.hits is not None and (total.hits < MOST_HITS) & (counts > 0)[:, None]
+        return combine(total, _summarise_block(plan, index, counts, order, at_rows, jnp.any(few)))
 
     steps = (span.stop.max() - first + stride - 1) // stride
     return lax.fori_loop(jnp.int32(0), steps, step, Totals.empty(job))

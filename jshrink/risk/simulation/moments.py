@@ -7,7 +7,10 @@ blocks, threads and devices all combine in the same way.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+from jshrink.inputs import namespace
 
 
 class Wide(NamedTuple):
@@ -40,13 +43,19 @@ def empty(zero: Array) -> Moments:
     return Moments(Wide(zero, zero), Wide(zero, zero), zero, Wide(zero, zero), zero, zero)
 
 
+def first(count: Array, size: int) -> Array:
+    """Whether each of ``size`` places, along a new last axis, is among the first ``count``."""
+    # Not a plain range, which XLA would compute in 64 bits inside each loop instead of reading it.
+    return jnp.expand_dims(np.arange(size, 0, -1, np.int32), range(count.ndim)) > (
+        size - count[..., None]
+    )
+
+
 def summarise(values: Array, count: Array) -> Moments:
     """The summary of the first ``count`` values along the last axis."""
     pivot = jnp.where(jnp.isfinite(values[..., 0]), values[..., 0], 0)
     count = jnp.broadcast_to(count, pivot.shape)
-    used = jnp.arange(values.shape[-1], dtype=count.dtype)
-    used = jnp.expand_dims(used, range(values.ndim - 1)) < count[..., None]
-    deviations = jnp.where(used, values - pivot[..., None], 0)
+    deviations = jnp.where(first(count, values.shape[-1]), values - pivot[..., None], 0)
     scale = _largest(jnp.abs(deviations))
     u = deviations * (1 / _positive(scale))[..., None]
     total, s2, s3 = deviations.sum(-1), (u * u).sum(-1), (u * u * u).sum(-1)
@@ -66,13 +75,14 @@ def summarise(values: Array, count: Array) -> Moments:
 
 def merge(a: Moments, b: Moments) -> Moments:
     """The summary of the values of both."""
+    xp = namespace(a.scale, b.scale)
     count = a.size.plus(b.size.high).plus(b.size.low)
     share_a, share_b = (side.size.high / _positive(count.high) for side in (a, b))
-    start = Wide(*(jnp.where(share_a > 0, x, y) for x, y in zip(a.mean, b.mean, strict=True)))
-    gap = jnp.where(share_b > 0, (b.mean.high - start.high) + (b.mean.low - start.low), 0)
-    scale = jnp.maximum(jnp.maximum(a.scale, b.scale), jnp.abs(gap))
+    start = Wide(*(xp.where(share_a > 0, x, y) for x, y in zip(a.mean, b.mean, strict=True)))
+    gap = xp.where(share_b > 0, (b.mean.high - start.high) + (b.mean.low - start.low), 0)
+    scale = xp.maximum(xp.maximum(a.scale, b.scale), xp.abs(gap))
     # On a GPU s/s can fall short of 1, which would shrink the squares at every merge.
-    unit_a, unit_b = (jnp.where(s == scale, 1, s / _positive(scale)) for s in (a.scale, b.scale))
+    unit_a, unit_b = (xp.where(s == scale, 1, s / _positive(scale)) for s in (a.scale, b.scale))
     delta = gap / _positive(scale)
     squares_a = Wide(a.squares.high * unit_a**2, a.squares.low * unit_a**2)
     squares_b = b.squares.high * unit_b**2
@@ -95,7 +105,7 @@ def mean(moments: Moments) -> Array:
 
 def deviation(moments: Moments) -> Array:
     """The standard deviation of the values."""
-    return moments.scale * jnp.sqrt(moments.squares.high / moments.size.high)
+    return moments.scale * namespace(moments.scale).sqrt(moments.squares.high / moments.size.high)
 
 
 def standard_error(moments: Moments, extent: Array, rare: Array | bool = False) -> Array:
@@ -106,11 +116,12 @@ def standard_error(moments: Moments, extent: Array, rare: Array | bool = False) 
     the rule of three. If the values are all equal, or are ``rare`` exceptions, such an event is
     taken to be of size ``extent``.
     """
+    xp = namespace(moments.scale)
     n, squares = moments.size.high, moments.squares.high
-    step = jnp.abs(moments.cubes) / _positive(squares) * moments.scale
-    step = jnp.where((moments.scale == 0) | rare, extent, step)
-    spread = jnp.hypot(moments.scale * jnp.sqrt(squares), 2.4**0.5 * step)
-    return jnp.where(n > 3.4, spread / jnp.sqrt(n) / jnp.sqrt(n - 3.4), jnp.inf)
+    step = xp.abs(moments.cubes) / _positive(squares) * moments.scale
+    step = xp.where((moments.scale == 0) | rare, extent, step)
+    spread = xp.hypot(moments.scale * xp.sqrt(squares), 2.4**0.5 * step)
+    return xp.where(n > 3.4, spread / xp.sqrt(n) / xp.sqrt(n - 3.4), xp.inf)
 
 
 def _largest(sizes: Array) -> Array:
@@ -121,4 +132,4 @@ def _largest(sizes: Array) -> Array:
 
 def _positive(length: Array) -> Array:
     """A divisor that turns 0/0 into 0."""
-    return jnp.maximum(length, jnp.finfo(length.dtype).tiny)
+    return namespace(length).maximum(length, np.finfo(length.dtype).tiny)

@@ -1,11 +1,12 @@
 """Normal and χ² quantiles as polynomials, which vectorise. They are fitted to SciPy's."""
 
 import functools
+import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.polynomial import chebyshev
 from scipy import special
 
@@ -14,12 +15,17 @@ _FARTHEST = 9.6
 
 
 def log(u: Array) -> Array:
-    """log u. XLA does not vectorise it in float64, so there the float32 value is refined."""
-    rough = jnp.log(u.astype(np.float32)).astype(u.dtype)
-    if u.dtype == np.float32:
-        return rough
-    excess = u * jnp.exp(-rough) - 1
-    return rough + excess * (1 - excess / 2)
+    """log u, for a positive normal number. XLA's own spends half its time on other cases.
+
+    With u = 2ᵏ·m and m within a factor of √2 of 1, it is k·log 2 + 2 artanh((m − 1)/(m + 1)).
+    """
+    whole, digits = np.dtype(f"int{8 * u.dtype.itemsize}"), jnp.finfo(u.dtype).nmant
+    bits = lax.bitcast_convert_type(u, whole)
+    k = (bits - np.array(0.5**0.5, u.dtype).view(whole)) >> digits
+    m = lax.bitcast_convert_type(bits - (k << digits), u.dtype)
+    s = (m - 1) / (m + 1)
+    series = [2 / (2 * j + 1) for j in range(5 if u.dtype == np.float32 else 10)]
+    return k.astype(np.int32).astype(u.dtype) * math.log(2) + s * polynomial(series, s * s)
 
 
 def polynomial(coefficients: Any, t: Array) -> Array:

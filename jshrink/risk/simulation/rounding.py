@@ -2,26 +2,26 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jshrink.inputs import is_traced
+from jshrink.inputs import is_traced, namespace
+from jshrink.risk.simulation.host import numpy_unless_traced
 
 #: The widest gap between floating-point numbers, in standard deviations, that is simulated.
 COARSEST = 0.25
 
 
-def gaps(theta: Any, sigma: Any, xp: Any = jnp) -> Any:
+def gaps(theta: Any, sigma: Any) -> Any:
     """A bound on the gap between floating-point numbers at each θ, in standard deviations."""
+    xp = namespace(theta, sigma)
     sigma = xp.broadcast_to(sigma, theta.shape)
     return xp.abs(theta) * np.finfo(theta.dtype).eps / xp.where(sigma == 0, np.inf, sigma)
 
 
 def grain(theta: Array, sigma: Array) -> Array:
     """The length of the vector of gaps."""
-    return jnp.linalg.norm(gaps(theta, sigma), axis=-1)
+    return namespace(theta, sigma).linalg.norm(gaps(theta, sigma), axis=-1)
 
 
 def blur(theta: Any, sigma: Any) -> Any:
@@ -29,20 +29,21 @@ def blur(theta: Any, sigma: Any) -> Any:
 
     It is capped far below the noise; where θ is that large, `bias` takes over.
     """
-    xp = jnp if is_traced(theta, sigma) else np
+    xp = namespace(theta, sigma)
     sigma = xp.broadcast_to(sigma, theta.shape[1:])
     reach = 4 * np.finfo(theta.dtype).eps * (xp.abs(theta) + 3 * sigma)
     return xp.minimum(reach, 1e-5 * sigma).max(-1) * len(sigma) ** 0.5
 
 
-@jax.jit
+@numpy_unless_traced
 def bias(theta: Array, sigma: Array) -> Array:
     """A bound on each row's bias, in standard deviations of the statistic; NaN if θ is too large.
 
     Rounding moves X by at most half a grain, and a shift of t standard deviations moves a mean by
     at most about t standard deviations of the statistic.
     """
-    return jnp.where((gaps(theta, sigma) <= COARSEST).all(1), grain(theta, sigma) / 2, jnp.nan)
+    resolved = (gaps(theta, sigma) <= COARSEST).all(1)
+    return namespace(theta, sigma).where(resolved, grain(theta, sigma) / 2, np.nan)
 
 
 def check(theta: Any, sigma: Any) -> None:
@@ -53,7 +54,7 @@ def check(theta: Any, sigma: Any) -> None:
     if not np.isfinite(theta).all():
         raise ValueError(f"theta must be finite in {theta.dtype}, but holds a NaN or an infinity.")
     with np.errstate(over="ignore"):
-        if not is_traced(sigma) and gaps(theta, np.asarray(sigma), np).max() > COARSEST:
+        if not is_traced(sigma) and gaps(theta, np.asarray(sigma)).max() > COARSEST:
             raise ValueError(
                 f"theta is so large against sigma that {theta.dtype} rounds the noise away. "
                 "Centre the problem nearer to 0"

@@ -1,6 +1,7 @@
 """The draws of X, and their weights. Nothing here knows what is done with them."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,8 +12,8 @@ from jshrink.risk.simulation import importance, rounding, streams
 from jshrink.risk.simulation.job import Job
 from jshrink.structure.poles import Pole
 
-#: Vectors shorter than this are too short for SIMD, so draws go along the fastest axis.
-SHORT = 48
+#: For vectors up to this length, SIMD is faster across draws, so they go along the last axis.
+SHORT = 512
 
 
 class Draw(NamedTuple):
@@ -23,6 +24,8 @@ class Draw(NamedTuple):
     #: Only near poles: the standard normal behind the noise, and two uniforms.
     z: Array | None = None
     uniforms: Array | None = None
+    #: What the noise adds to the products with which the statistic begins, if rows share them.
+    products: Sequence[Array] = ()
 
 
 class Sampler(NamedTuple):
@@ -49,7 +52,7 @@ class Sampler(NamedTuple):
     @property
     def axis(self) -> int:
         """The axis of a block along which the draws lie."""
-        return -1 if self.job.d < SHORT and self.job.law is None else 0
+        return -1 if self.job.d <= SHORT and self.job.law is None else 0
 
     def colour(self, z: Array) -> Array:
         """The noise Lz."""

@@ -8,13 +8,13 @@ with a margin. Only if those still fall short are more added.
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jshrink.inputs import is_traced
+from jshrink.inputs import is_traced, namespace
 from jshrink.risk.simulation import controls, moments
 from jshrink.risk.simulation.errors import Known, estimate
+from jshrink.risk.simulation.host import numpy_unless_traced
 from jshrink.risk.simulation.job import Span
 from jshrink.risk.simulation.kernel import Plan, Totals, combine
 from jshrink.risk.simulation.workers import accumulate
@@ -57,7 +57,8 @@ class _Terms(NamedTuple):
         return 2 * self.least
 
     def blocks(self, replicates: Any) -> Array:
-        return jnp.ceil(jnp.minimum(replicates / self.replicates, 2**30)).astype(np.int32)
+        xp = namespace(replicates)
+        return xp.ceil(xp.minimum(replicates / self.replicates, 2**30)).astype(np.int32)
 
 
 class _State(NamedTuple):
@@ -94,43 +95,43 @@ def run(plan: Plan, known: Known, target: Any, draws: int, least: int) -> Outcom
     else:
         while unfinished(state):
             state = step(state)
-            state = state._replace(next=Span(*map(np.asarray, state.next)))
     return _report(known, state.totals, state.done)
 
 
-@jax.jit
+@numpy_unless_traced
 def _report(known: Known, totals: Totals, span: Span) -> Outcome:
     found = estimate(known, totals)
     return Outcome(found.value, found.stderr, span, 1 / totals.moments.squares.high)
 
 
-@jax.jit
+@numpy_unless_traced
 def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
+    xp = namespace(state.piloting)
     cap, piloting = terms.cap, state.piloting
     totals = combine(state.totals, fresh)
     total, dtype = totals.moments, totals.moments.scale.dtype
     done = state.done.stop - state.done.start + state.next.stop - state.next.start
     frontier = state.next.stop.max()
 
-    removable, coefficients = jnp.zeros((), dtype), state.coefficients
+    removable, coefficients = xp.zeros((), dtype), state.coefficients
     if coefficients is not None:
-        summary = total.size.high[:, 0], total.mean.high, moments.deviation(total)
-        fitted, removable = jax.vmap(controls.fit)(totals.products, *summary)
+        summary = total.size.high[:, :1], total.mean.high, moments.deviation(total)
+        fitted, removable = controls.fit(totals.products, *summary)
     if terms.target is None:
-        wanted, blind = cap.stop, jnp.bool(False)
+        wanted, blind = cap.stop, xp.bool(False)
     else:
-        wanted, blind = _wanted(terms, totals, done, piloting, jnp.where(piloting, removable, 0))
+        wanted, blind = _wanted(terms, totals, done, piloting, xp.where(piloting, removable, 0))
     starting = piloting & ~blind
     if coefficients is not None:
-        kept = jnp.sqrt(jnp.minimum(terms.guarded / (terms.replicates * wanted.astype(dtype)), 1))
-        coefficients = jnp.where(starting, (1 - kept)[:, None, None] * fitted, coefficients)
+        kept = xp.sqrt(xp.minimum(terms.guarded / (terms.replicates * wanted.astype(dtype)), 1))
+        coefficients = xp.where(starting, (1 - kept)[:, None, None] * fitted, coefficients)
 
-    totals = jax.tree.map(lambda a: jnp.where(starting, 0, a), totals)
-    done = jnp.where(starting, 0, done)
-    start = jnp.where(starting, frontier, state.done.start)
+    totals = jax.tree.map(lambda a: xp.where(starting, 0, a), totals)
+    done = xp.where(starting, 0, done)
+    start = xp.where(starting, frontier, state.done.start)
     piloting &= blind
-    last = jnp.where((wanted == cap.stop) & ~piloting, cap.last, terms.size)
-    following = Span(frontier, frontier + jnp.maximum(wanted - done, 0), last)
+    last = xp.where((wanted == cap.stop) & ~piloting, cap.last, terms.size)
+    following = Span(frontier, frontier + xp.maximum(wanted - done, 0), last)
     return _State(totals, coefficients, Span(start, start + done, last), following, piloting)
 
 
@@ -138,20 +139,21 @@ def _wanted(
     terms: _Terms, totals: Totals, done: Array, piloting: Array, removable: Array
 ) -> tuple[Array, Array]:
     """The blocks that each row should have, and whether any row has yet to vary."""
+    xp = namespace(done)
     _, sampling, floor = estimate(terms.known, totals)
     n, target, most = totals.moments.size.high, terms.target, terms.cap.stop
-    room = jnp.where(floor < target, target * jnp.sqrt(1 - (floor / target) ** 2), floor)
-    seen = jnp.isfinite(sampling) & (sampling > 0)
-    growth = jnp.minimum(jnp.where(seen, sampling / room, 0), 1e6) ** 2
-    plain = growth * n * (1.1 + jnp.sqrt(2 / n))  # a margin for the error in the variance
+    room = xp.where(floor < target, target * xp.sqrt(1 - (floor / target) ** 2), floor)
+    seen = xp.isfinite(sampling) & (sampling > 0)
+    growth = xp.minimum(xp.where(seen, sampling / room, 0), 1e6) ** 2
+    plain = growth * n * (1.1 + xp.sqrt(2 / n))  # a margin for the error in the variance
 
     # With controls, R replicates suffice if R = plain·(1 − removable + removable·guarded/R).
     half = plain * (1 - removable) / 2
-    controlled = half + jnp.hypot(half, jnp.sqrt(plain * removable * terms.guarded))
-    needed = terms.blocks(jnp.maximum(jnp.minimum(plain, controlled).max(1), terms.least))
-    topped_up = jnp.where(growth.max(1) >= 1, needed, done)
-    wanted = jnp.where(piloting, jnp.maximum(needed, 2 * done), topped_up)
+    controlled = half + xp.hypot(half, xp.sqrt(plain * removable * terms.guarded))
+    needed = terms.blocks(xp.maximum(xp.minimum(plain, controlled).max(1), terms.least))
+    topped_up = xp.where(growth.max(1) >= 1, needed, done)
+    wanted = xp.where(piloting, xp.maximum(needed, 2 * done), topped_up)
 
-    blind = jnp.isinf(sampling).any(1) & (done < jnp.minimum(most, -(-_PATIENCE // terms.size)))
-    wanted = jnp.where(blind, 8 * done, jnp.where(piloting & blind.any(), done, wanted))
-    return jnp.minimum(jnp.where(terms.frugal, wanted, wanted.max()), most), blind.any()
+    blind = xp.isinf(sampling).any(1) & (done < xp.minimum(most, -(-_PATIENCE // terms.size)))
+    wanted = xp.where(blind, 8 * done, xp.where(piloting & blind.any(), done, wanted))
+    return xp.minimum(xp.where(terms.frugal, wanted, wanted.max()), most), blind.any()

@@ -50,9 +50,9 @@ def normal(stream: Array, block: Array, shape: tuple[int, ...], dtype: Any) -> A
     lines = 1 << ((size - 1) // (2 * _LINE)).bit_length()
     (first, second), (step, other_step) = _seeds(stream, block, (1, lines))
     place = lax.broadcasted_iota(np.uint32, (-(-size // (2 * lines)), lines), 0)
-    high, low = (splitmix(first, step, place + offset) for offset in (0, _LINE))
-    angle = splitmix(second, other_step, place)
-    radius = jnp.sqrt(-2 * quantiles.log(_uniform(high, low, dtype)))
+    # Any one word of a line is independent of its step, which so can serve as the low bits.
+    u = _uniform(splitmix(first, step, place), step, dtype)
+    radius, angle = jnp.sqrt(-2 * quantiles.log(u)), splitmix(second, other_step, place)
     # A loop, since XLA would fuse a broadcast with the reshape into code that is not vectorised.
     z = lax.map(lambda turn: radius * _cosine(angle - turn, dtype), np.array([0, 2**30], np.uint32))
     return z.ravel()[:size].reshape(shape)

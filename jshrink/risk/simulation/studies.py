@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jshrink.inputs import Data, is_traced
+from jshrink.inputs import Data, namespace
 from jshrink.noise import Estimator, Noise
 from jshrink.results import tabular
 from jshrink.risk.simulation.api import Loss, loss_of, trace_loss
@@ -150,7 +150,7 @@ def simulate_parts(
 
 def _doubled(request: Request) -> Request:
     """The request for two independent observations, end to end."""
-    xp = jnp if is_traced(request.theta, request.noise) else np
+    xp = namespace(request.theta, request.noise)
     x = jax.ShapeDtypeStruct((2 * request.x.size,), request.x.dtype)
     sigma, cov = request.noise
     noise = Noise(

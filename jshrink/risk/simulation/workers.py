@@ -24,7 +24,7 @@ from jax.sharding import PartitionSpec
 from jshrink.inputs import is_traced
 from jshrink.risk.simulation.job import Job, Span
 from jshrink.risk.simulation.kernel import Plan, Totals, combine, loop
-from jshrink.structure.layout import operations
+from jshrink.structure.cost import operations
 
 #: Arithmetic operations in a piece: the most for a core and for an accelerator, about a tenth of a
 #: second, and the least that is worth a thread.
@@ -53,13 +53,13 @@ def accumulate(plan: Plan, span: Span) -> Totals:
     if threads > 1:
         # No blocks: compile once, not in each thread.
         compiled(plan, span._replace(stop=np.full_like(span.stop, span.start)))
+    if count > threads > 1:
         plan = jax.device_put(plan)
     x64, device = jax.enable_x64.value, jax.default_device.value
 
     def work(piece: Span) -> Totals:
         with jax.enable_x64(x64), jax.default_device(device):  # threads do not inherit these
-            totals = jax.block_until_ready(compiled(plan, piece))
-        return jax.device_get(totals) if job.mesh else totals
+            return jax.tree.map(np.asarray, compiled(plan, piece))  # type: ignore[no-any-return]
 
     results = _in_order(work, pieces, threads) if threads > 1 else map(work, pieces)
     return functools.reduce(combine, _with_progress(results, count))

@@ -86,6 +86,13 @@ def fuses(jaxpr: Any) -> bool:
     return all(e.primitive.name in _FUSING or _is_inner_product(e) for e in equations(jaxpr))
 
 
+@functools.lru_cache(maxsize=512)
+def suits_last(jaxpr: Any) -> bool:
+    """Whether every step is at least as fast with the batch last, for vectors of a few hundred."""
+    steps = _FUSING | {"dot_general", "conv_general_dilated", "cumsum", "transpose", "rev", "iota"}
+    return all(eqn.primitive.name in steps for eqn in equations(jaxpr))
+
+
 def _is_real(array: Any) -> bool:
     return array.dtype in (np.float32, np.float64)
 

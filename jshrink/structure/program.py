@@ -122,7 +122,7 @@ def _trace(f: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Traced
         ) from error
     # Concrete indices and masks decide the structure, so they stay in the program. Everything is
     # copied: JAX reuses its view of a NumPy array while that lives, even if the array is edited.
-    with jax.ensure_compile_time_eval():
+    with jax.core.eval_context():
         consts = [
             c if isinstance(c, jax.Array) else jnp.array(np.asarray(c)) for c in closed.consts
         ]

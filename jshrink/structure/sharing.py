@@ -61,5 +61,5 @@ def _lifted(program: Program) -> tuple[Program, tuple[Any, ...]]:
     slot = slot_for((*key, jax.enable_x64.value))
     if not slot:
         slot.append(Program(closed, len(program.parameter_avals) + 1, program.in_tree, program.out))
-    with jax.ensure_compile_time_eval():
+    with jax.core.eval_context():  # an array, not a tracer, since it outlives any transform
         return slot[0], (jnp.asarray(numbers),)

@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import logsumexp
+from scipy.special import gammaln
 
 from jshrink.structure.blocks import poles_by_block
 from jshrink.structure.poles import Pole, find_poles
@@ -114,7 +116,9 @@ def weight(z: Array, aims: Sequence[Aim], residuals: Sequence[Array]) -> Array:
     terms = [jnp.full(1, math.log(1 - SHARE), z.dtype)]
     for pole, residual in zip(aims, residuals, strict=True):
         k, a, r = jnp.maximum(pole.codimension, 1), _usable(pole.power), pole.distance(residual)
-        log_sphere = math.log(2) + k / 2 * math.log(math.pi) - gammaln(k / 2)
+        half = np.arange(1, min(pole.slope.shape[1:]) + 1) / 2
+        areas = math.log(2) + half * math.log(math.pi) - gammaln(half)  # a table compiles sooner
+        log_sphere = jnp.asarray(areas, z.dtype).at[k.astype(np.int32) - 1].get(mode="clip")
         log_near = jnp.log(a) + (a - k) * jnp.log(r) - r**a - log_sphere
         log_normal = -(pole.distance(pole.slope @ z) ** 2) / 2 - k / 2 * math.log(2 * math.pi)
         log_ratio = jnp.where(pole.codimension > 0, log_near - log_normal, 0)

@@ -10,10 +10,12 @@ from jax import Array, lax
 
 from jshrink.risk.simulation import importance, rounding, streams
 from jshrink.risk.simulation.job import Job
+from jshrink.structure.layout import suits_last
 from jshrink.structure.poles import Pole
 
-#: For vectors up to this length, SIMD is faster across draws, so they go along the last axis.
-SHORT = 512
+#: SIMD is faster across draws than along vectors up to this long, so draws go along the last axis.
+#: Some steps, such as a shift or an argmax, gain from that only if the vectors are far shorter.
+_SHORT, _VERY_SHORT = 512, 48
 
 
 class Draw(NamedTuple):
@@ -52,7 +54,9 @@ class Sampler(NamedTuple):
     @property
     def axis(self) -> int:
         """The axis of a block along which the draws lie."""
-        return -1 if self.job.d <= SHORT and self.job.law is None else 0
+        job = self.job
+        most = _SHORT if suits_last(job.statistic.program.jaxpr) else _VERY_SHORT
+        return -1 if job.d <= most and job.law is None else 0
 
     def colour(self, z: Array) -> Array:
         """The noise Lz."""
@@ -66,20 +70,27 @@ class Sampler(NamedTuple):
         if job.law is not None:
             return Draw(streams.keys(job.stream, index, job.block_size))
 
+        # The order in which they are made ignores the statistic, so that all get the same draws.
+        last = job.d <= _SHORT
+
         def shape(width: int) -> tuple[int, int]:
-            return (width, job.block_size) if self.axis else (job.block_size, width)
+            return (width, job.block_size) if last else (job.block_size, width)
+
+        def laid_out(a: Array) -> Array:
+            a = a.reshape(shape(a.size // job.block_size))
+            return a.T if last and not self.axis else a
 
         if job.strata == 1:
             z = streams.normal(job.stream, index, shape(job.d), job.dtype)
-        elif self.axis:
+        elif last:
             z = streams.latin(job.stream, index, (job.d, job.replicates, job.strata), 2, job.dtype)
         else:
             z = streams.latin(job.stream, index, (job.replicates, job.strata, job.d), 1, job.dtype)
-        z = z.reshape(shape(job.d))
+        z = laid_out(z)
         noise = jax.vmap(self.colour, self.axis, self.axis)(z)
         if not self.aims:
             return Draw(noise)
-        return Draw(noise, z, streams.uniform(job.stream, index, shape(2), z.dtype))
+        return Draw(noise, z, laid_out(streams.uniform(job.stream, index, shape(2), z.dtype)))
 
     def point(self, row: Array, draw: Draw) -> tuple[Array, Array, Array | None]:
         """The two arguments of the statistic at one draw, and the draw's weight if it has one."""

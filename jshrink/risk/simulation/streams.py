@@ -6,6 +6,7 @@ which feed the Box–Muller transform or the normal quantile in vectorised loops
 """
 
 import math
+import operator
 from typing import Any
 
 import jax
@@ -13,7 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jshrink.inputs import namespace
 from jshrink.risk.simulation import quantiles
+from jshrink.risk.simulation.host import numpy_unless_traced
 
 #: The most pairs of normal draws that come from one seed.
 _LINE = 32
@@ -33,10 +36,19 @@ def as_key(key: Any) -> Array:
     return key
 
 
-@jax.jit
 def open_stream(key: Array) -> Array:
     """Hash keys for three independent purposes: sizes, angles or orders, and uniforms."""
-    return jax.random.bits(key, (3, 2), np.uint32)
+    return _hashed(jax.random.key_data(key))
+
+
+@numpy_unless_traced
+def _hashed(words: Array) -> Array:
+    """Six words from a key of any length. ``jax.random.bits`` would take 0.15 s to compile."""
+    xp = namespace(words)
+    state = xp.zeros(2, np.uint32)
+    for pair in xp.concatenate([words, state[: len(words) % 2]]).reshape(-1, 2):
+        state = operator.xor(*threefry(state[:2] ^ pair, np.zeros((), np.uint32), 6))
+    return state.reshape(3, 2)  # type: ignore[no-any-return]
 
 
 def uniform(stream: Array, block: Array, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -109,13 +121,14 @@ def keys(stream: Array, block: Array, size: int) -> Array:
     return jnp.stack(threefry(stream[0], block, size), axis=-1)
 
 
-def threefry(key: Array, block: Array, size: int) -> tuple[Array, Array]:
+def threefry(key: Array, block: Any, size: int) -> tuple[Array, Array]:
     """Threefry-2x32 of the counters (block, 0), ..., (block, size − 1), with its rounds unrolled.
 
     Salmon, Moraes, Dror and Shaw (2011), Parallel random numbers: as easy as 1, 2, 3.
     """
     keys = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
-    a, b = block.astype(np.uint32) + keys[0], lax.iota(np.uint32, size) + keys[1]
+    counters = namespace(key, block).arange(size, dtype=np.uint32)
+    a, b = block.astype(np.uint32) + keys[0], counters + keys[1]
     for group in range(1, 6):
         for bits in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
             a = a + b

@@ -59,7 +59,8 @@ def _are_heavy(plan: Plan, blocks: int) -> Array:
     v -= v[:, :1]
     v = (v / jnp.abs(v).max(1, keepdims=True)).astype(np.float32)  # top_k is fast only in float32
     count = min(v.shape[1] // 5, int(4 * v.shape[1] ** 0.5))
-    extremes = lax.top_k(jnp.concatenate([v, -v]), count + 1)[0]
+    # Without the barrier, XLA merges the slices below into top_k and then has to sort everything.
+    extremes = lax.optimization_barrier(lax.top_k(jnp.concatenate([v, -v]), count + 1))[0]
     heavy = jax.vmap(_is_heavy)(extremes[:, :-1] - extremes[:, -1:])
     return heavy.reshape(2, len(job.theta), job.entries).any(0)
 

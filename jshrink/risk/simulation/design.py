@@ -10,12 +10,12 @@ from jax import Array
 
 from jshrink.inputs import is_traced, namespace
 from jshrink.noise import Noise
-from jshrink.risk.simulation import controls, importance, radial, rounding, stopping, tails
+from jshrink.risk.simulation import controls, importance, probe, radial, rounding, stopping, tails
 from jshrink.risk.simulation.errors import Known
 from jshrink.risk.simulation.gradients import differentiable
 from jshrink.risk.simulation.job import Job
 from jshrink.risk.simulation.kernel import Plan, plan_for
-from jshrink.structure.extent import extents, grows_fast
+from jshrink.structure.extent import extents, grows_fast, is_smooth
 from jshrink.structure.program import Traced
 from jshrink.structure.regularity import smoothness_fault
 from jshrink.structure.sharing import shared
@@ -77,9 +77,9 @@ def solve(
             job = dataclasses.replace(job, stein=stein)
 
     def run(job: Job, target: Any) -> tuple[Any, Any, Any, Any]:
-        if not poles:
-            blur = rounding.blur(job.theta, job.noise.sigma) * bool(summary and law is None)
-            job = dataclasses.replace(job, blur=blur.astype(job.dtype))
+        squared = bool(summary) and law is None and not poles
+        blur = rounding.blur(job.theta, job.noise.sigma) * squared
+        job = dataclasses.replace(job, blur=blur.astype(job.dtype))
         if reduction:
             job = _reduced(job, reduction, request.draws, jumps)
         draws = _whole_replicates(job, request.draws, target)
@@ -88,11 +88,15 @@ def solve(
         early = law is not None and target is not None
         if early:  # so as not to chase a standard error that does not exist
             known = known._replace(heavy=known.heavy | tails.are_heavy(plan, draws))
-        value, stderr, span, share = stopping.run(plan, known, target, draws, _least(job, jumps))
+        found = stopping.run(plan, known, target, draws, _least(job, jumps))
+        value, stderr, span, share, step = found
         block = min(job.block_size, 2**14)
-        if jumps and target is None and job.strata == 1 and 4 <= draws <= block // 4:
+        if jumps and squared and target is None and job.strata == 1 and 4 <= draws <= block // 4:
             # So few draws may all miss a jump, but the rest of their block shows the true spread.
-            stderr = stopping.run(plan, known, None, block, 0)[1] * (block / draws) ** 0.5
+            # A lone hit moves the mean by more than that.
+            spread = stopping.run(plan, known, None, block, 0).stderr
+            xp = namespace(spread, step)
+            stderr = xp.maximum(spread * (block / draws) ** 0.5, 0.8 * step)
         if not early and (law is not None or grows_fast(statistic)):
             stderr = tails.if_suspect(plan, draws, stderr, share)
         count = np.int64 if not is_traced(span) else np.int32 if draws < 2**31 else job.dtype
@@ -126,10 +130,11 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -
     centre = job.zeros() if plan.centre is None else plan.centre
     is_heavy = job.by_entry([i in heavy for i in range(len(job.outputs))])
     bias = bias if plan.bias is None else namespace(bias, plan.bias).add(bias, plan.bias)
-    # Past a jump the losses are alike; past a kink they start from 0, and most are tiny.
-    return Known(
-        centre, extent, bias, is_heavy, *map(job.dtype.type, (1 if jumps else 64, job.strata))
-    )
+    # Past a jump the losses are alike; past a kink they start from 0, and most are tiny. A smooth
+    # statistic that is nearly constant has a user's discrete law, which jumps too.
+    alike = jumps or (job.law is not None and is_smooth(statistic))
+    counts = map(job.dtype.type, (1 if alike else probe.ENOUGH, job.strata))
+    return Known(centre, extent, bias, is_heavy, *counts)
 
 
 def _block_size(d: int, dtype: Any) -> int:

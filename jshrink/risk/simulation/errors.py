@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from jax import Array
 
 from jshrink.inputs import namespace
-from jshrink.risk.simulation import moments
+from jshrink.risk.simulation import moments, probe
 from jshrink.risk.simulation.kernel import Totals
 
 
@@ -40,19 +40,24 @@ class Estimate(NamedTuple):
         return namespace(self).hypot(self.sampling, self.floor)
 
 
-def estimate(known: Known, totals: Totals) -> Estimate:
+def estimate(known: Known, totals: Totals, probed: Array) -> Estimate:
+    """``probed`` holds, for each row, a probe's hits and the part of the mean that they make up."""
     xp = namespace(known.bias)
-    total, bias = totals.moments, known.bias[:, None]
+    total, bias, found, missed = totals.moments, known.bias[:, None], probed[:, 0], probed[:, 1]
     value = xp.where(xp.isnan(bias), xp.nan, moments.mean(total) + known.centre)
-    rare = (
-        False
-        if totals.hits is None
-        else totals.hits < xp.minimum(known.enough, total.size.high * known.strata / 4)
-    )
-    sampling = moments.standard_error(total, known.extent, rare)
-    deviation, digits = moments.deviation(total), xp.finfo(value.dtype).eps / 2
-    if totals.gaps is not None:  # errors this small can show the rounding of the quantiles
-        deviation, digits = totals.gaps / total.size.high, 4 * digits
-    floor = bias / 2 * deviation + digits * abs(value)
+    few = totals.unusual[:, 0] < xp.minimum(known.enough, total.size.high * known.strata / 4)
+    unseen = ((total.scale == 0) | few) & ~(xp.isinf(known.extent) & (found >= probe.ENOUGH))
+    # An interval of 1.96 of this reaches past what was missed, and past the probe's own error.
+    missed = 0.6 * missed * (1 + 3 / xp.sqrt(xp.maximum(found, 1)))
+    sampling = moments.standard_error(total, unseen, known.extent, missed)
+    # With strata, errors can be small enough to show the rounding of the quantiles.
+    digits = xp.finfo(value.dtype).eps * (0.5 if totals.gaps is None else 2)
+    floor = bias / 2 * deviation(totals) + digits * abs(value)
     sound = xp.isfinite(value) & xp.isfinite(bias) & ~known.heavy
     return Estimate(value, xp.where(sound, sampling, 0), xp.where(sound, floor, xp.inf))
+
+
+def deviation(totals: Totals) -> Array:
+    """About the standard deviation of single values."""
+    total = totals.moments
+    return moments.deviation(total) if totals.gaps is None else totals.gaps / total.size.high

@@ -40,7 +40,7 @@ class Job:
     warp: Traced | None = None
     #: Stein's control variate, as a function of X and θ.
     stein: Traced | None = None
-    #: If draws that differ from the usual value are counted: for each row, the rounding of X.
+    #: For each row, how far rounding may move an estimate that is constant on paper.
     blur: Any = None
     #: Poles that some draws are aimed at.
     poles: tuple[Pole, ...] = static(())

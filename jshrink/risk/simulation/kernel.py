@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jshrink.risk.simulation import controls, moments
+from jshrink.inputs import namespace
+from jshrink.risk.simulation import controls, moments, probe
 from jshrink.risk.simulation.host import numpy_unless_traced
 from jshrink.risk.simulation.job import Job, Span
 from jshrink.risk.simulation.moments import Moments
@@ -25,8 +26,6 @@ _WORKSPACE = 2**24
 _TOGETHER = 2**17
 #: The most numbers in one fused loop on a CPU.
 _FUSED = 2**19
-#: Unusual draws are counted only up to this many.
-MOST_HITS = 64
 
 full_precision = functools.partial(jax.default_matmul_precision, "highest")
 
@@ -42,31 +41,37 @@ class Plan(NamedTuple):
     bias: Array | None = None
     #: For each row, control variate and entry, the multiple of the control that is subtracted.
     coefficients: Any = None
+    #: A `Probe`, unless the law is a user's.
+    probe: Any = None
 
 
 class Totals(NamedTuple):
     """A summary of some replicates, for each row."""
 
     moments: Moments
+    #: About the range of single values.
+    reach: Array
+    #: What `probe.unusual` gives. Outside a probe, counting stops when there are enough.
+    unusual: Array
     #: With strata, Σ |v − v′| over two draws of each replicate: how far single draws differ.
     gaps: Any = None
     #: With controls, the sums of products that their coefficients are fitted to.
     products: Any = None
-    #: If the job has a ``blur``, the draws that differ from the usual value.
-    hits: Any = None
 
     @classmethod
     def empty(cls, job: Job) -> "Totals":
         zero, k = job.zeros(), job.controls
         sums = np.zeros((len(zero), k, 1 + k + job.entries), job.dtype) if k else None
-        gaps, hits = (zero if kept else None for kept in (job.strata > 1, job.blur is not None))
-        return cls(moments.empty(zero), gaps, sums, hits)
+        gaps = zero if job.strata > 1 else None
+        return cls(moments.empty(zero), zero, np.stack([zero, zero], 1), gaps, sums)
 
 
 @numpy_unless_traced
 def combine(a: Totals, b: Totals) -> Totals:
     """The summary of the replicates of both."""
-    return Totals(moments.merge(a.moments, b.moments), *jax.tree.map(operator.add, a[1:], b[1:]))
+    reach = namespace(a.reach).maximum(a.reach, b.reach)
+    sums = jax.tree.map(operator.add, a[2:], b[2:])
+    return Totals(moments.merge(a.moments, b.moments), reach, *sums)
 
 
 def plan_for(job: Job) -> Plan:
@@ -204,9 +209,9 @@ def _summarise_block(
     plan: Plan, index: Array, counts: Array, order: Array, at_rows: Any, counting: Any
 ) -> Totals:
     sampler, job = plan.sampler, plan.sampler.job
-    by_replicate = lambda v: v.reshape(*v.shape[:-1], job.replicates, job.strata)
-    average = lambda v: by_replicate(v).mean(-1) if job.strata > 1 else v
-    block = _once(lambda: sampler.block(index), index)
+    probing = None if plan.probe is None else plan.probe.on
+    block, odds = _once(lambda: sampler.probing_block(index, probing), index)
+    length = None
     if job.controls:
         length = _once(lambda: controls.squared_length(job.noise, block.noise, sampler.axis), index)
     if at_rows:
@@ -217,38 +222,53 @@ def _summarise_block(
         v, weights, stein = evaluate(sampler, theta, block, at_row)
         return v if weights is None else weights[None] * (v - centre[:, None]), stein
 
-    def summarise(count: Array, coefficients: Any, blur: Any, draws: Array, stein: Any) -> Totals:
-        used = moments.first(count, job.replicates)[None]
-        v, gaps, sums, hits = average(draws), None, None, None
-        if blur is not None:
-            hits = _only_if(counting, lambda: _hits(draws, count * job.strata, blur))
-        if job.strata > 1:
-            gaps = jnp.abs(by_replicate(draws)[..., 0] - by_replicate(draws)[..., 1])
-            gaps = jnp.where(used, gaps, 0).sum(-1)
-        if job.controls:
-            c = jnp.where(used, jnp.stack([average(c) for c in (length, stein)[: job.controls]]), 0)
-            v = controls.residuals(v, c, coefficients)
-            sums = controls.products(v, c)
-        return Totals(moments.summarise(v, count), gaps, sums, hits)
+    def summarise(row: _Row, draws: Array, stein: Any) -> Totals:
+        row = row._replace(probe=row.probe and row.probe._replace(on=probing))
+        return _summarise_row(job, row, draws, (length, stein)[: job.controls], odds, counting)
 
     each_row = functools.partial(
         _map_wanted_rows, job, order=order, n=jnp.sum(counts > 0, dtype=np.int32)
     )
     rows = job.theta, plan.centre, at_rows
-    settings = counts // job.strata, plan.coefficients, job.blur
+    settings = _Row(
+        counts, plan.coefficients, job.blur, plan.probe and plan.probe._replace(on=None)
+    )
     if _together(job):
-        return jax.vmap(summarise)(*settings, *each_row(jax.jit(values), rows))
-    whole = jax.jit(lambda row: summarise(row[0], row[1], row[2], *values(row[3])))
-    return each_row(whole, (*settings, rows))
+        return jax.vmap(summarise)(settings, *each_row(jax.jit(values), rows))
+    return each_row(jax.jit(lambda row: summarise(row[0], *values(row[1]))), (settings, rows))
 
 
-def _hits(draws: Array, count: Array, blur: Array) -> Array:
-    """How many of the first values differ, beyond rounding, from the median of the first three."""
-    a, b, c = (draws[..., i, None] for i in range(3))
-    usual = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c))
-    slack = blur * (blur + 2 * jnp.sqrt(abs(usual))) + 4 * jnp.finfo(draws.dtype).eps * abs(usual)
-    unusual = (abs(draws - usual) > slack) & moments.first(count, draws.shape[-1])[None]
-    return jnp.sum(unusual, -1, dtype=draws.dtype)
+class _Row(NamedTuple):
+    """How one row's values are to be summarised."""
+
+    draws: Array
+    coefficients: Any
+    blur: Array
+    probe: Any
+
+
+def _summarise_row(job: Job, row: _Row, v: Array, given: Any, odds: Any, counting: Any) -> Totals:
+    """The summary of the values ``v``, whose draws have these ``given`` controls."""
+    by_replicate = lambda v: v.reshape(*v.shape[:-1], job.replicates, job.strata)
+    average = lambda v: by_replicate(v).mean(-1) if job.strata > 1 else v
+    residuals = lambda v, c: controls.residuals(v, c, row.coefficients) if given else v
+
+    def count_unusual() -> Array:
+        # Whether a statistic has varied is not for its controls to say.
+        seen = jnp.where(row.probe.on, residuals(v, given), v) if given else v
+        return probe.unusual(seen, row.draws, odds, row.blur, row.probe)
+
+    count, means, gaps, sums = row.draws // job.strata, average(v), None, None
+    used = moments.first(count, job.replicates)[None]
+    if job.strata > 1:
+        gaps = jnp.where(used, abs(by_replicate(v)[..., 0] - by_replicate(v)[..., 1]), 0).sum(-1)
+    if given:
+        c = jnp.where(used, jnp.stack([average(c) for c in given]), 0)
+        means = residuals(means, c)
+        sums = controls.products(means, c)
+    summary = moments.summarise(means, count)
+    single = moments.summarise(residuals(v, given), row.draws) if job.strata > 1 else summary
+    return Totals(summary, single.scale, _only_if(counting, count_unusual), gaps, sums)
 
 
 @full_precision()
@@ -262,8 +282,9 @@ def loop(plan: Plan, span: Span, offset: Any = 0, stride: int = 1) -> Totals:
     def step(i: Array, total: Totals) -> Totals:
         index = first + i * stride
         counts = span.used(index, job.block_size)
-        few = total.hits is not None and (total.hits < MOST_HITS) & (counts > 0)[:, None]
-        return combine(total, _summarise_block(plan, index, counts, order, at_rows, jnp.any(few)))
+        counting = jnp.any((total.unusual[:, 0] < probe.ENOUGH) & (counts > 0)[:, None])
+        counting |= plan.probe is not None and plan.probe.on
+        return combine(total, _summarise_block(plan, index, counts, order, at_rows, counting))
 
     steps = (span.stop.max() - first + stride - 1) // stride
     return lax.fori_loop(jnp.int32(0), steps, step, Totals.empty(job))

@@ -108,19 +108,19 @@ def deviation(moments: Moments) -> Array:
     return moments.scale * namespace(moments.scale).sqrt(moments.squares.high / moments.size.high)
 
 
-def standard_error(moments: Moments, extent: Array, rare: Array | bool = False) -> Array:
+def standard_error(moments: Moments, unseen: Array, extent: Array, missed: Array) -> Array:
     """s/√n, widened so that ±1.96 of it still covers 95% with few draws or skewed values.
 
     The Edgeworth expansion of Student's t calls for (3.4 + 2.2·skewness²)/n more variance.
     For an event that k draws hit this gives √(k + 2.4)/n, where 2.4 in place of 2.2 makes k = 0
-    the rule of three. If the values are all equal, or are ``rare`` exceptions, such an event is
-    taken to be of size ``extent``.
+    the rule of three. Where the values say nothing of an ``unseen`` event, it is taken to be of
+    size ``extent``. The widening is at least what the mean is known to have ``missed``.
     """
     xp = namespace(moments.scale)
     n, squares = moments.size.high, moments.squares.high
     step = xp.abs(moments.cubes) / _positive(squares) * moments.scale
-    step = xp.where((moments.scale == 0) | rare, extent, step)
-    spread = xp.hypot(moments.scale * xp.sqrt(squares), 2.4**0.5 * step)
+    step = xp.maximum(2.4**0.5 * xp.where(unseen, extent, step), n * missed)
+    spread = xp.hypot(moments.scale * xp.sqrt(squares), step)
     return xp.where(n > 3.4, spread / xp.sqrt(n) / xp.sqrt(n - 3.4), xp.inf)
 
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jshrink.risk.simulation import importance, rounding, streams
+from jshrink.risk.simulation import importance, probe, rounding, streams
 from jshrink.risk.simulation.job import Job
-from jshrink.structure.layout import suits_last
+from jshrink.structure.layout import map_last, suits_last
 from jshrink.structure.poles import Pole
 
 #: SIMD is faster across draws than along vectors up to this long, so draws go along the last axis.
@@ -66,9 +67,13 @@ class Sampler(NamedTuple):
 
     def block(self, index: Array) -> Draw:
         """The draws of one block."""
-        job = self.job
+        return self.probing_block(index, None)[0]
+
+    def probing_block(self, index: Array, probing: Array | None) -> tuple[Draw, Array]:
+        """The draws of one block, or if ``probing`` of a probe's, and their weights."""
+        job, odds = self.job, jnp.ones(self.job.block_size, self.job.dtype)
         if job.law is not None:
-            return Draw(streams.keys(job.stream, index, job.block_size))
+            return Draw(streams.keys(job.stream, index, job.block_size)), odds
 
         # The order in which they are made ignores the statistic, so that all get the same draws.
         last = job.d <= _SHORT
@@ -87,10 +92,19 @@ class Sampler(NamedTuple):
         else:
             z = streams.latin(job.stream, index, (job.replicates, job.strata, job.d), 1, job.dtype)
         z = laid_out(z)
+        if probing is not None:
+            z, odds = lax.cond(probing, self._widened, lambda z, index: (z, odds), z, index)
         noise = jax.vmap(self.colour, self.axis, self.axis)(z)
         if not self.aims:
-            return Draw(noise)
-        return Draw(noise, z, laid_out(streams.uniform(job.stream, index, shape(2), z.dtype)))
+            return Draw(noise), odds
+        return Draw(noise, z, laid_out(streams.uniform(job.stream, index, shape(2), z.dtype))), odds
+
+    def _widened(self, z: Array, index: Array) -> tuple[Array, Array]:
+        job = self.job
+        serials = lax.iota(np.uint32, job.block_size) + index.astype(np.uint32) * job.block_size
+        widen = functools.partial(probe.widen, theta=job.theta)
+        each = functools.partial(map_last, widen) if self.axis else jax.vmap(widen)
+        return each(z, serials + job.stream[2, 0])  # type: ignore[no-any-return]
 
     def point(self, row: Array, draw: Draw) -> tuple[Array, Array, Array | None]:
         """The two arguments of the statistic at one draw, and the draw's weight if it has one."""

@@ -2,7 +2,7 @@
 
 Stopping as soon as the estimated error is small would favour runs that missed the large values.
 So a pilot run, which is thrown away, fits the controls and decides how many fresh draws to take,
-with a margin. Only if those still fall short are more added.
+with a margin. Only if those still fall short, given what a probe finds, are more added.
 """
 
 from typing import Any, NamedTuple
@@ -13,15 +13,20 @@ from jax import Array, lax
 
 from jshrink.inputs import is_traced, namespace
 from jshrink.risk.simulation import controls, moments
-from jshrink.risk.simulation.errors import Known, estimate
+from jshrink.risk.simulation.errors import Estimate, Known, deviation, estimate
 from jshrink.risk.simulation.host import numpy_unless_traced
 from jshrink.risk.simulation.job import Span
 from jshrink.risk.simulation.kernel import Plan, Totals, combine
+from jshrink.risk.simulation.probe import Probe
 from jshrink.risk.simulation.workers import accumulate
 from jshrink.structure.concrete import in_transform
 
 #: A statistic that has not varied is sampled up to this many times before it is given up on.
 _PATIENCE = 2**20
+#: A probe takes one draw for this many of the run's, up to a limit.
+_PROBE_SHARE, _PROBE = 32, 2048
+#: It leaves values within this many standard deviations to the run's own error bar.
+_ORDINARY = 6
 
 
 class Outcome(NamedTuple):
@@ -33,6 +38,8 @@ class Outcome(NamedTuple):
     span: Span
     #: The share of the variance that is due to the one most extreme replicate.
     share: Any
+    #: How far that replicate moves the mean.
+    step: Any
 
 
 class _Terms(NamedTuple):
@@ -41,8 +48,10 @@ class _Terms(NamedTuple):
     known: Known
     target: Any
     cap: Span
-    #: Draws and replicates in a block, and the fewest replicates on which to build an error bar.
+    #: The draws in a block, and the fewest and the most blocks in a probe.
     size: Any
+    probes: Any
+    #: The replicates in a block, and the fewest on which to build an error bar.
     replicates: Any
     least: Any
     frugal: Any
@@ -67,81 +76,98 @@ class _State(NamedTuple):
     done: Span  # the blocks in ``totals``
     next: Span  # empty when the run is over
     piloting: Any
+    probe: Probe
+    probed: Any  # what each row's last probe found
 
 
 def run(plan: Plan, known: Known, target: Any, draws: int, least: int) -> Outcome:
     """All the ``draws``, or as many of them as bring each error below ``target``."""
     job = plan.sampler.job
-    cap, k = Span.of(draws, job), job.controls
+    cap, k, zero = Span.of(draws, job), job.controls, job.zeros()
     counts = job.dtype.type(job.replicates), job.dtype.type(least)
-    terms = _Terms(known, target, cap, np.int32(job.block_size), *counts, np.bool_(job.frugal))
+    probes = np.int32([np.clip(2**15 // job.d, 16, 2048), _PROBE]) * (job.law is None)
+    sizes = np.int32(job.block_size), -(-probes // job.block_size)
+    terms = _Terms(known, target, cap, *sizes, *counts, np.bool_(job.frugal))
     coefficients = np.zeros((len(job.theta), k, job.entries), job.dtype) if k else None
-    if target is None and not (k and draws >= 2 * terms.guarded * job.strata):
-        return _report(known, accumulate(plan._replace(coefficients=coefficients), cap), cap)
 
     def unfinished(state: _State) -> Array:
         return (state.next.start < state.next.stop).any()
 
     def step(state: _State) -> _State:
-        fresh = accumulate(plan._replace(coefficients=state.coefficients), state.next)
+        probe = state.probe if job.law is None else None
+        fresh = accumulate(plan._replace(coefficients=state.coefficients, probe=probe), state.next)
         return _decide(terms, state, fresh)
 
     size = np.clip(2**20 // job.d, 64, 2048) if job.strata == 1 else max(least // 4, 16)
     pilot = Span.of(-(-int(size) // job.replicates) * job.block_size, job)
-    nothing = pilot._replace(stop=0 * pilot.stop)
-    state = _State(Totals.empty(job), coefficients, nothing, pilot, np.True_)
+    piloting = np.bool_(target is not None or (k and draws >= 2 * terms.guarded * job.strata))
+    empty, nothing = Totals.empty(job), pilot._replace(stop=0 * pilot.stop)
+    first, probe = pilot if piloting else cap, Probe(np.False_, zero, zero)
+    state = _State(empty, coefficients, nothing, first, piloting, probe, empty.unusual)
     if is_traced(plan, terms) or in_transform():
         state = lax.while_loop(unfinished, step, state)
     else:
         while unfinished(state):
             state = step(state)
-    return _report(known, state.totals, state.done)
+    return _report(known, state)
 
 
 @numpy_unless_traced
-def _report(known: Known, totals: Totals, span: Span) -> Outcome:
-    found = estimate(known, totals)
-    return Outcome(found.value, found.stderr, span, 1 / totals.moments.squares.high)
+def _report(known: Known, state: _State) -> Outcome:
+    found, total = estimate(known, state.totals, state.probed), state.totals.moments
+    extremes = 1 / total.squares.high, total.scale / total.size.high
+    return Outcome(found.value, found.stderr, state.done, *extremes)
 
 
 @numpy_unless_traced
 def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
+    """What follows a stage: after the pilot the run, after that its probe, and then any more."""
     xp = namespace(state.piloting)
-    cap, piloting = terms.cap, state.piloting
-    totals = combine(state.totals, fresh)
-    total, dtype = totals.moments, totals.moments.scale.dtype
-    done = state.done.stop - state.done.start + state.next.stop - state.next.start
-    frontier = state.next.stop.max()
+    cap, piloting, probing = terms.cap, state.piloting, state.probe.on
+    added, dtype = state.next.stop - state.next.start, fresh.reach.dtype
+    merged = combine(state.totals, fresh)
+    totals = jax.tree.map(lambda old, new: xp.where(probing, old, new), state.totals, merged)
+    done = state.done.stop - state.done.start + xp.where(probing, 0, added)
+    frontier = xp.where(probing, state.next.start, state.next.stop.max())
+    hits, sums = fresh.unusual[:, 0], fresh.unusual[:, 1]
+    probed = xp.stack([hits, sums / (added * terms.size).astype(dtype)[:, None]], 1)
+    probed = xp.where((probing & (added > 0))[:, None, None], probed, state.probed)
 
-    removable, coefficients = xp.zeros((), dtype), state.coefficients
+    total, removable, coefficients = totals.moments, xp.zeros((), dtype), state.coefficients
     if coefficients is not None:
         summary = total.size.high[:, :1], total.mean.high, moments.deviation(total)
         fitted, removable = controls.fit(totals.products, *summary)
     if terms.target is None:
         wanted, blind = cap.stop, xp.bool(False)
     else:
-        wanted, blind = _wanted(terms, totals, done, piloting, xp.where(piloting, removable, 0))
+        found = estimate(terms.known, totals, probed)
+        removable = xp.where(piloting, removable, 0)
+        wanted, blind = _wanted(terms, found, total.size.high, done, piloting, removable)
     starting = piloting & ~blind
     if coefficients is not None:
         kept = xp.sqrt(xp.minimum(terms.guarded / (terms.replicates * wanted.astype(dtype)), 1))
         coefficients = xp.where(starting, (1 - kept)[:, None, None] * fitted, coefficients)
 
+    reach = xp.maximum(totals.reach, _ORDINARY * deviation(totals))
+    probe = Probe(~piloting & ~probing & terms.probes.any(), total.mean.high, reach)
     totals = jax.tree.map(lambda a: xp.where(starting, 0, a), totals)
     done = xp.where(starting, 0, done)
     start = xp.where(starting, frontier, state.done.start)
-    piloting &= blind
+    piloting = piloting & blind
     last = xp.where((wanted == cap.stop) & ~piloting, cap.last, terms.size)
-    following = Span(frontier, frontier + xp.maximum(wanted - done, 0), last)
-    return _State(totals, coefficients, Span(start, start + done, last), following, piloting)
+    few = xp.where(added > 0, xp.clip(done // _PROBE_SHARE, *terms.probes), 0)
+    more = xp.where(probe.on, few, xp.maximum(wanted - done, 0))
+    following = Span(frontier, frontier + more, xp.where(probe.on, terms.size, last))
+    taken = Span(start, start + done, last)
+    return _State(totals, coefficients, taken, following, piloting, probe, probed)
 
 
 def _wanted(
-    terms: _Terms, totals: Totals, done: Array, piloting: Array, removable: Array
+    terms: _Terms, found: Estimate, n: Array, done: Array, piloting: Array, removable: Array
 ) -> tuple[Array, Array]:
     """The blocks that each row should have, and whether any row has yet to vary."""
     xp = namespace(done)
-    _, sampling, floor = estimate(terms.known, totals)
-    n, target, most = totals.moments.size.high, terms.target, terms.cap.stop
+    (_, sampling, floor), target, most = found, terms.target, terms.cap.stop
     room = xp.where(floor < target, target * xp.sqrt(1 - (floor / target) ** 2), floor)
     seen = xp.isfinite(sampling) & (sampling > 0)
     growth = xp.minimum(xp.where(seen, sampling / room, 0), 1e6) ** 2

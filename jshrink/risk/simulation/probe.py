@@ -1,0 +1,76 @@
+"""What a run has missed.
+
+A run averages only values within its own range, so it is off by what the values beyond that range
+add to the true mean. If they are rare and large, nothing in the run shows it. A probe measures it,
+with a few weighted draws that go far out in the ways that usually make a rule misbehave.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jshrink.risk.simulation import moments
+
+#: This many unusual values show how large such values can be.
+ENOUGH = 64
+#: The factor by which the noise along one axis is stretched.
+_STRETCH = 3.0
+#: Of eight draws in turn: two are stretched along θ and along (1, ..., 1), one is lengthened, one
+#: is shortened, and four are stretched along one coordinate.
+_TURNS = 8
+
+
+class Probe(NamedTuple):
+    """Whether the blocks are a probe's, and the range of values that the run before it saw."""
+
+    on: Any
+    #: For each row and entry, the middle of the range and half its width.
+    centre: Any
+    reach: Any
+
+
+def widen(z: Array, serial: Array, theta: Array) -> tuple[Array, Array]:
+    """One of a probe's draws, made of a standard normal one, and its weight."""
+    d, turn = len(z), serial % _TURNS
+    far = theta[jnp.argmax(abs(theta).max(1))]
+    far = jnp.where(far.any(), far / abs(far).max(), 1)
+    axes = far / jnp.linalg.norm(far), np.full(d, d**-0.5, z.dtype)
+    longer = math.sqrt(1 + 5 / math.sqrt(d) + 4 / d)  # ‖z‖ by over three standard deviations
+    lengths = longer, 1 / longer
+
+    # The multiplier is a prime above any d, so the coordinates take turns, in a scattered order.
+    chosen = (serial // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
+    one = (turn >= 4) & (np.arange(d, dtype=np.uint32) == chosen)
+    factor = jnp.select([one, turn == 2, turn == 3], [_STRETCH, *lengths], 1).astype(z.dtype)
+    wide = factor * z
+    for i, axis in enumerate(axes):
+        wide += jnp.where(turn == i, (_STRETCH - 1) * (z @ axis), 0) * axis
+
+    def ratio(excess: Array, s: float, k: int = 1) -> Array:
+        """N(0, s²) over N(0, 1), in k dimensions, where the squared length is k + ``excess``."""
+        rate = (1 - 1 / s**2) / 2
+        return jnp.exp(rate * excess + k * (rate - math.log(s)))
+
+    total = 4 * jnp.mean(ratio(wide**2 - 1, _STRETCH))
+    total += sum(ratio((wide @ axis) ** 2 - 1, _STRETCH) for axis in axes)
+    total += sum(ratio(jnp.sum(wide**2 - 1), s, d) for s in lengths)
+    return wide, _TURNS / total
+
+
+def unusual(values: Array, count: Array, weights: Any, blur: Array, probe: Any) -> Array:
+    """For each entry: the number and the weighted distance of the first values out of range.
+
+    Outside a probe the range is the median of the first three values, give or take rounding.
+    """
+    a, b, c = (values[..., i, None] for i in range(3))
+    centre, reach = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c)), jnp.zeros_like(a)
+    if probe is not None:
+        centre = jnp.where(probe.on, probe.centre[:, None], centre)
+        reach = jnp.where(probe.on, probe.reach[:, None], 0)
+    reach += blur * (blur + 2 * jnp.sqrt(abs(centre))) + 4 * np.finfo(a.dtype).eps * abs(centre)
+    distance = abs(values - centre)
+    out = (distance > reach) & (distance < np.inf) & moments.first(count, values.shape[-1])[None]
+    return jnp.stack([out.sum(-1, a.dtype), jnp.where(out, distance * weights[None], 0).sum(-1)])

@@ -1,4 +1,4 @@
-"""Evaluating a function on many short vectors, with the batch along the fastest axis."""
+"""Evaluating a function on many vectors, in a layout that keeps SIMD busy."""
 
 import functools
 from collections.abc import Callable
@@ -11,26 +11,18 @@ from jax import Array, lax
 
 from jshrink.structure.jaxprs import CALLS, CUSTOM_RULES, Equation, bind, callee, equations, walk
 from jshrink.structure.operations import ELEMENTWISE
+from jshrink.structure.reductions import REDUCTIONS, reduce, reduce_vector
 
 #: Primitives whose operands have the shape of the result, but for axes that broadcast.
 _BROADCASTING = frozenset(
     {"add", "sub", "mul", "div", "rem", "pow", "max", "min", "atan2", "clamp", "select_n"}
     | {"and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"}
 )
-#: Each reduction's step and its start. They are spelt so that XLA does not recognise them: under an
-#: outer jit it would hand them to a library that cannot fuse, and is five times slower.
-_REDUCTIONS: dict[str, tuple[Callable[[Array, Array], Array], float]] = {
-    "reduce_sum": (lambda a, b: a - lax.neg(b), 0),
-    "reduce_max": (lambda a, b: -lax.min(-a, -b), -np.inf),
-    "reduce_min": (lambda a, b: -lax.max(-a, -b), np.inf),
-}
 #: Primitives that XLA fuses into one loop with their neighbours.
-_FUSING = {*_BROADCASTING, *ELEMENTWISE, *_REDUCTIONS, *CALLS, *CUSTOM_RULES} | {
+_FUSING = {*_BROADCASTING, *ELEMENTWISE, *REDUCTIONS, *CALLS, *CUSTOM_RULES} | {
     *("integer_pow", "square", "sqrt", "rsqrt", "not", "is_finite", "convert_element_type"),
     *("broadcast_in_dim", "reshape", "squeeze", "unstack", "stop_gradient", "add_any"),
 }
-#: The longest reduction that XLA unrolls. A longer one is not vectorised over the batch.
-_RUN = 12
 
 
 class _Batch(NamedTuple):
@@ -69,7 +61,7 @@ def map_last(f: Callable[..., Any], *batches: Any) -> Any:
         if _is_inner_product(eqn):
             a, b = (spread(value, eqn.invars[0].aval.shape) for value in inputs)
             return [_Batch(reduce(a * b, [0]))]
-        if name in _REDUCTIONS and (name == "reduce_sum" or _is_real(inputs[0].array)):
+        if name in REDUCTIONS and (name == "reduce_sum" or _is_real(inputs[0].array)):
             return [_Batch(reduce(inputs[0].array, eqn.params["axes"], name))]
         in_axes = [-1 if isinstance(value, _Batch) else None for value in inputs]
         arrays = [value.array if isinstance(value, _Batch) else value for value in inputs]
@@ -78,6 +70,29 @@ def map_last(f: Callable[..., Any], *batches: Any) -> Any:
     results = walk(program, list(map(_Batch, leaves)), apply)
     shapes, tree = jax.tree.flatten(out)
     return jax.tree.unflatten(tree, map(spread, results, [leaf.shape for leaf in shapes]))
+
+
+def in_lanes(f: Callable[[Any], Any], argument: Any) -> Any:
+    """``f(argument)``, with each long vector reduced as the columns of a matrix.
+
+    Under an outer jit that is several times faster. As in `map_last`, derivative rules are dropped.
+    """
+    program, out = jax.make_jaxpr(f, return_shape=True)(argument)
+
+    def apply(eqn: Equation, inputs: list[Any]) -> list[Any]:
+        name = eqn.primitive.name
+        if name in CALLS | CUSTOM_RULES:
+            return walk(callee(eqn), inputs, apply)
+        if _is_inner_product(eqn):
+            return [reduce_vector(inputs[0] * inputs[1], "reduce_sum")]
+        whole = name in REDUCTIONS and (eqn.invars[0].aval.ndim, eqn.params["axes"]) == (1, (0,))
+        if whole and _is_real(inputs[0]):
+            return [reduce_vector(inputs[0], name)]
+        return bind(eqn, inputs)
+
+    return jax.tree.unflatten(
+        jax.tree.structure(out), walk(program, jax.tree.leaves(argument), apply)
+    )
 
 
 @functools.lru_cache(maxsize=512)
@@ -103,31 +118,3 @@ def _is_inner_product(eqn: Equation) -> bool:
     a, b, result = (var.aval for var in (*eqn.invars, *eqn.outvars))
     shaped = (a.ndim, b.ndim, result.ndim) == (1, 1, 0)
     return shaped and _is_real(a) and a.dtype == b.dtype == result.dtype
-
-
-def reduce(array: Array, axes: Any, name: str = "reduce_sum") -> Array:
-    """A reduction over axes other than the last, in the form that is fastest on a CPU."""
-    if jax.default_backend() != "cpu" or array.size == 0 or array.dtype.itemsize < 4:
-        return getattr(lax, name)(array, tuple(axes))  # type: ignore[no-any-return]
-    step, start = _REDUCTIONS[name]
-    for axis in sorted(axes, reverse=True):
-        array = _in_runs(array, axis, step, np.array(start, array.dtype))
-    return array
-
-
-def _in_runs(array: Array, axis: int, step: Any, start: Any) -> Array:
-    """Short runs first, then their results, by a primitive that XLA does not fuse with them."""
-    length = array.shape[axis]
-    if length <= _RUN:
-        return lax.reduce(array, start, step, [axis])  # type: ignore[no-any-return]
-    run = next((n for n in range(_RUN, 4, -1) if length % n == 0), _RUN)
-    runs, rest = divmod(length, run)
-    head = lax.slice_in_dim(array, 0, length - rest, axis=axis)
-    head = head.reshape(*array.shape[:axis], runs, run, *array.shape[axis + 1 :])
-    window = [runs if i == axis else 1 for i in range(array.ndim)]
-    partial = _in_runs(head, axis + 1, step, start)
-    total = lax.reduce_window(partial, start, step, window, window, "VALID").squeeze(axis)
-    if rest:
-        tail = lax.slice_in_dim(array, length - rest, length, axis=axis)
-        total = step(total, _in_runs(tail, axis, step, start))
-    return total  # type: ignore[no-any-return]

@@ -82,6 +82,7 @@ def solve(
         job = dataclasses.replace(job, blur=blur.astype(job.dtype))
         if reduction:
             job = _reduced(job, reduction, request.draws, jumps)
+        job = dataclasses.replace(job, axes=None if law else probe.axes_of(job.theta))
         draws = _whole_replicates(job, request.draws, target)
         plan = plan_for(_sharing_code(job))
         known = _known(plan, statistic, heavy, jumps)
@@ -99,10 +100,13 @@ def solve(
             stderr = xp.maximum(spread * (block / draws) ** 0.5, 0.8 * step)
         if not early and (law is not None or grows_fast(statistic)):
             stderr = tails.if_suspect(plan, draws, stderr, share)
+        if not is_traced(span):
+            span = jax.tree.map(np.asarray, span)
         count = np.int64 if not is_traced(span) else np.int32 if draws < 2**31 else job.dtype
         return value, stderr, span.draws(job.block_size, count), span.start
 
     if is_traced(job, request.target):
+        job = dataclasses.replace(job, nested=True)
         return differentiable(run, job, request.target, request.draws + STRATA, bool(heavy))[:3]
     return run(job, request.target)[:3]
 

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jshrink.inputs import is_traced
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 
 def numpy_unless_traced(f: F) -> F:
@@ -27,3 +29,10 @@ def numpy_unless_traced(f: F) -> F:
             return f(*jax.tree.map(np.asarray, args))
 
     return cast(F, call)
+
+
+def either(condition: Any, yes: Callable[[], T], no: Callable[[], T]) -> T:
+    """``yes() if condition else no()``, for a condition that may be traced."""
+    if is_traced(condition):
+        return cast(T, jax.tree.map(functools.partial(jnp.where, condition), yes(), no()))
+    return yes() if condition else no()

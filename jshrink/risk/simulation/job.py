@@ -42,12 +42,16 @@ class Job:
     stein: Traced | None = None
     #: For each row, how far rounding may move an estimate that is constant on paper.
     blur: Any = None
+    #: The directions along which a probe stretches the noise.
+    axes: Any = None
     #: Poles that some draws are aimed at.
     poles: tuple[Pole, ...] = static(())
     block_size: int = static(1)
     strata: int = static(1)
     #: Whether each row may stop by itself.
     frugal: bool = static(False)
+    #: Whether it runs inside a transform, where the compiler's settings are not ours to choose.
+    nested: bool = static(False)
     #: The devices that share the blocks, or None for the default device.
     mesh: Mesh | None = static(None)  # noqa: RUF009
 

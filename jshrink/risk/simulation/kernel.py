@@ -17,7 +17,7 @@ from jshrink.risk.simulation.job import Job, Span
 from jshrink.risk.simulation.moments import Moments
 from jshrink.risk.simulation.sampler import Draw, Sampler
 from jshrink.structure.cost import widest
-from jshrink.structure.layout import fuses, map_last
+from jshrink.structure.layout import fuses, in_lanes, map_last
 from jshrink.structure.products import change_in_products, products, size_of_products
 
 #: The most numbers that one step of the statistic may compute at once.
@@ -136,6 +136,8 @@ def map_draws(
         return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), results)
     if sampler.axis and not differentiable:
         return map_last(f, block)
+    if sampler.job.nested and not differentiable:
+        f = functools.partial(in_lanes, f)
     return jax.vmap(f, sampler.axis, -1)(block)
 
 

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from jshrink.inputs import namespace
 from jshrink.risk.simulation import moments
+from jshrink.risk.simulation.host import numpy_unless_traced
 
 #: This many unusual values show how large such values can be.
 ENOUGH = 64
@@ -32,32 +34,35 @@ class Probe(NamedTuple):
     reach: Any
 
 
-def widen(z: Array, serial: Array, theta: Array) -> tuple[Array, Array]:
-    """One of a probe's draws, made of a standard normal one, and its weight."""
-    d, turn = len(z), serial % _TURNS
-    far = theta[jnp.argmax(abs(theta).max(1))]
-    far = jnp.where(far.any(), far / abs(far).max(), 1)
-    axes = far / jnp.linalg.norm(far), np.full(d, d**-0.5, z.dtype)
-    longer = math.sqrt(1 + 5 / math.sqrt(d) + 4 / d)  # ‖z‖ by over three standard deviations
-    lengths = longer, 1 / longer
+@numpy_unless_traced
+def axes_of(theta: Array) -> Array:
+    """Two unit vectors: along the largest row of θ, and along (1, ..., 1)."""
+    xp = namespace(theta)
+    far = theta[xp.argmax(abs(theta).max(1))]
+    axes = xp.stack([xp.where(far.any(), far / abs(far).max(), 1), xp.ones_like(far)])
+    return axes / xp.sqrt(xp.sum(axes**2, 1, keepdims=True))  # type: ignore[no-any-return]
 
+
+def widen(z: Array, serials: Array, axes: Array) -> tuple[Array, Array]:
+    """A probe's draws, made of the standard normal columns of ``z``, and their weights."""
+    d, turn = len(z), serials[None] % _TURNS
+    longer = math.sqrt(1 + 5 / math.sqrt(d) + 4 / d)  # ‖z‖ by over three standard deviations
     # The multiplier is a prime above any d, so the coordinates take turns, in a scattered order.
-    chosen = (serial // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
-    one = (turn >= 4) & (np.arange(d, dtype=np.uint32) == chosen)
-    factor = jnp.select([one, turn == 2, turn == 3], [_STRETCH, *lengths], 1).astype(z.dtype)
-    wide = factor * z
-    for i, axis in enumerate(axes):
-        wide += jnp.where(turn == i, (_STRETCH - 1) * (z @ axis), 0) * axis
+    chosen = (serials[None] // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
+    one = (turn >= 4) & (lax.iota(np.uint32, d)[:, None] == chosen)
+    factor = jnp.where(one, _STRETCH, jnp.where(turn == 2, longer, 1))
+    along = jnp.where(turn == np.uint32([[0], [1]]), (_STRETCH - 1) * (axes @ z), 0)
+    wide = jnp.where(turn == 3, 1 / longer, factor).astype(z.dtype) * z + axes.T @ along
 
     def ratio(excess: Array, s: float, k: int = 1) -> Array:
         """N(0, s²) over N(0, 1), in k dimensions, where the squared length is k + ``excess``."""
         rate = (1 - 1 / s**2) / 2
         return jnp.exp(rate * excess + k * (rate - math.log(s)))
 
-    total = 4 * jnp.mean(ratio(wide**2 - 1, _STRETCH))
-    total += sum(ratio((wide @ axis) ** 2 - 1, _STRETCH) for axis in axes)
-    total += sum(ratio(jnp.sum(wide**2 - 1), s, d) for s in lengths)
-    return wide, _TURNS / total
+    excess = jnp.sum(wide**2 - 1, 0)
+    total = 4 * jnp.mean(ratio(wide**2 - 1, _STRETCH), 0)
+    total += jnp.sum(ratio((axes @ wide) ** 2 - 1, _STRETCH), 0)
+    return wide, _TURNS / (total + ratio(excess, longer, d) + ratio(excess, 1 / longer, d))
 
 
 def unusual(values: Array, count: Array, weights: Any, blur: Array, probe: Any) -> Array:

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jshrink.inputs import is_traced, namespace
 from jshrink.risk.simulation import controls, moments
 from jshrink.risk.simulation.errors import Estimate, Known, deviation, estimate
-from jshrink.risk.simulation.host import numpy_unless_traced
+from jshrink.risk.simulation.host import either, numpy_unless_traced
 from jshrink.risk.simulation.job import Span
 from jshrink.risk.simulation.kernel import Plan, Totals, combine
 from jshrink.risk.simulation.probe import Probe
@@ -88,22 +88,24 @@ def run(plan: Plan, known: Known, target: Any, draws: int, least: int) -> Outcom
     probes = np.int32([np.clip(2**15 // job.d, 16, 2048), _PROBE]) * (job.law is None)
     sizes = np.int32(job.block_size), -(-probes // job.block_size)
     terms = _Terms(known, target, cap, *sizes, *counts, np.bool_(job.frugal))
-    coefficients = np.zeros((len(job.theta), k, job.entries), job.dtype) if k else None
+    piloting = np.bool_(target is not None or (k and draws >= 2 * terms.guarded * job.strata))
+    unfitted = np.zeros((len(job.theta), k, job.entries), job.dtype) if k else None
 
     def unfinished(state: _State) -> Array:
         return (state.next.start < state.next.stop).any()
 
     def step(state: _State) -> _State:
         probe = state.probe if job.law is None else None
-        fresh = accumulate(plan._replace(coefficients=state.coefficients, probe=probe), state.next)
+        coefficients = state.coefficients if piloting else unfitted
+        fresh = accumulate(plan._replace(coefficients=coefficients, probe=probe), state.next)
         return _decide(terms, state, fresh)
 
     size = np.clip(2**20 // job.d, 64, 2048) if job.strata == 1 else max(least // 4, 16)
     pilot = Span.of(-(-int(size) // job.replicates) * job.block_size, job)
-    piloting = np.bool_(target is not None or (k and draws >= 2 * terms.guarded * job.strata))
     empty, nothing = Totals.empty(job), pilot._replace(stop=0 * pilot.stop)
     first, probe = pilot if piloting else cap, Probe(np.False_, zero, zero)
-    state = _State(empty, coefficients, nothing, first, piloting, probe, empty.unusual)
+    fitting = unfitted if piloting else None
+    state = _State(empty, fitting, nothing, first, piloting, probe, empty.unusual)
     if is_traced(plan, terms) or in_transform():
         state = lax.while_loop(unfinished, step, state)
     else:
@@ -125,14 +127,20 @@ def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
     xp = namespace(state.piloting)
     cap, piloting, probing = terms.cap, state.piloting, state.probe.on
     added, dtype = state.next.stop - state.next.start, fresh.reach.dtype
-    merged = combine(state.totals, fresh)
-    totals = jax.tree.map(lambda old, new: xp.where(probing, old, new), state.totals, merged)
-    done = state.done.stop - state.done.start + xp.where(probing, 0, added)
-    frontier = xp.where(probing, state.next.start, state.next.stop.max())
-    hits, sums = fresh.unusual[:, 0], fresh.unusual[:, 1]
-    probed = xp.stack([hits, sums / (added * terms.size).astype(dtype)[:, None]], 1)
-    probed = xp.where((probing & (added > 0))[:, None, None], probed, state.probed)
+    before = state.done.stop - state.done.start
 
+    def after_probe() -> tuple[Any, ...]:
+        hits, sums = fresh.unusual[:, 0], fresh.unusual[:, 1]
+        found = xp.stack([hits, sums / (added * terms.size).astype(dtype)[:, None]], 1)
+        found = xp.where((added > 0)[:, None, None], found, state.probed)
+        return state.totals, before, state.next.start, found
+
+    def after_draws() -> tuple[Any, ...]:
+        earlier = terms.target is not None and before.any()
+        totals = either(earlier, lambda: combine(state.totals, fresh), lambda: fresh)
+        return totals, before + added, state.next.stop.max(), state.probed
+
+    totals, done, frontier, probed = either(probing, after_probe, after_draws)
     total, removable, coefficients = totals.moments, xp.zeros((), dtype), state.coefficients
     if coefficients is not None:
         summary = total.size.high[:, :1], total.mean.high, moments.deviation(total)
@@ -150,8 +158,7 @@ def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
 
     reach = xp.maximum(totals.reach, _ORDINARY * deviation(totals))
     probe = Probe(~piloting & ~probing & terms.probes.any(), total.mean.high, reach)
-    totals = jax.tree.map(lambda a: xp.where(starting, 0, a), totals)
-    done = xp.where(starting, 0, done)
+    done = xp.where(starting, 0, done)  # and so the pilot's totals will be replaced
     start = xp.where(starting, frontier, state.done.start)
     piloting = piloting & blind
     last = xp.where((wanted == cap.stop) & ~piloting, cap.last, terms.size)

@@ -28,7 +28,7 @@ from jshrink.structure.cost import operations
 
 #: Arithmetic operations in a piece: the most for a core and for an accelerator, about a tenth of a
 #: second, and the least that is worth a thread.
-_CORE_PIECE, _ACCELERATOR_PIECE, _LEAST_PIECE = 2**30, 2**37, 2**24
+_CORE_PIECE, _ACCELERATOR_PIECE, _LEAST_PIECE = 2**32, 2**37, 2**26
 #: Operations that making one normal draw is worth.
 _DRAW = 100
 #: Sums of more terms than this keep XLA's pairwise order, for the sake of float32.

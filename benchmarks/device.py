@@ -70,7 +70,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-tests", action="store_true")
     passed = parser.parse_args().no_tests or run_tests()
-    lines, agreed = zip(*(contest(*case) for case in CASES), strict=True)
+    results = []
+    for case in CASES:
+        results.append(contest(*case))
+        print(*results[-1][0], sep=" | ", file=sys.stderr)  # it takes minutes
+    lines, agreed = zip(*results, strict=True)
     columns = "rule, d, draws/s, vmap draws/s, stderr, first call, time to stderr, vmap (scaled)"
     columns += ", vs vmap, worst error/stderr"
     print_table(f"simulate on {rules.ROWS} rows, in float32", columns.split(", "), lines)

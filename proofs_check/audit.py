@@ -102,10 +102,9 @@ def _exact_risk(study: _Study) -> tuple[Any, str]:
         risks = js.risk(study.rule, study.thetas, sigma=study.sigma)
     except (js.NoSymmetry, js.Inaccurate) as error:
         return None, str(error)
-    with contextlib.suppress(js.NoSymmetry):
-        js.risk_curve(study.rule, study.d, [0.0], sigma=study.sigma)
-        return risks, "It is rotation-equivariant about a target, so its risk is exact."
-    return risks, "It is coordinatewise or affine, so its risk is exact."
+    symmetry = js.explain(study.rule, study.thetas[0], study.sigma).symmetry
+    kind = "rotation-equivariant about a target" if symmetry == "radial" else symmetry
+    return risks, f"It is {kind}, so its risk is exact."
 
 
 def _minimax_conditions(study: _Study) -> Iterator[str]:

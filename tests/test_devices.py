@@ -44,9 +44,17 @@ def on_three_devices():
     mesh, rows = jax.make_mesh((2,), ("rows",)), PartitionSpec("rows")
     by_row = jax.shard_map(short_run, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
     total = lambda theta: short_run(theta, devices=jax.devices()).sum()
+    spread = jax.device_put(THETA, jax.NamedSharding(mesh, rows))
+    radial = lambda **options: js.simulate(jax.random.key(0), js.james_stein_plus, THETA, **options)
+    with jax.set_mesh(mesh):
+        in_context = radial(devices=mesh).value.tolist()
+    with pytest.raises(TypeError, match="check_vma=False"):
+        jax.shard_map(short_run, mesh=mesh, in_specs=rows, out_specs=rows)(spread)
     return {
+        "in context": [in_context, radial().value.tolist()],
+        "spread": jax.jit(short_run)(spread).tolist(),
         "target": to_a_target(devices=jax.devices()),
-        "by row": jax.jit(by_row)(jax.device_put(THETA, jax.NamedSharding(mesh, rows))).tolist(),
+        "by row": jax.jit(by_row)(spread).tolist(),
         "total": float(jax.jit(total)(THETA)),
     }
 
@@ -91,6 +99,8 @@ def test_the_number_of_devices_changes_only_the_rounding():
     (found,) = children([])
     assert_same(found["target"], to_a_target())
     np.testing.assert_allclose(found["by row"], short_run(THETA), rtol=1e-6)
+    np.testing.assert_allclose(found["spread"], short_run(THETA), rtol=1e-6)
+    np.testing.assert_allclose(*found["in context"], rtol=1e-6)
     assert found["total"] == pytest.approx(float(short_run(THETA).sum()), rel=1e-6)
 
 
@@ -149,7 +159,7 @@ def test_a_progress_bar_only_on_a_terminal(terminal, monkeypatch):
         monkeypatch.setattr(workers, name, 0 if name == "_QUIET" else 2**20)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Screen(terminal))
-    to_a_target()
+    js.simulate(jax.random.key(0), soft, THETA, draws=500_000)  # several blocks, even on a GPU
     assert ("Simulating" in screen.getvalue()) == terminal
 
 

@@ -88,3 +88,14 @@ def test_what_cannot_be_right_is_refused(statistic, words):
 def test_second_derivatives_are_refused():
     with pytest.raises(ValueError, match="first derivatives only"):
         jax.hessian(lambda theta: js.simulate(KEY, jax.nn.relu, theta).value)(jnp.ones(2))
+
+
+def test_a_gradient_leaves_no_tracer_behind():
+    def gradient(rows):
+        rule = lambda c: lambda x: x - c * x / (1.234 + x @ x)
+        risk = lambda c: js.simulate(KEY, rule(c), np.ones((rows, 7)), draws=64).value.mean()
+        return jax.jit(jax.grad(risk))
+
+    first, second = gradient(1), gradient(2)
+    assert first(1.0) == pytest.approx(float(second(1.0)), rel=1e-4)
+    assert second(1.0) == second(1.0)

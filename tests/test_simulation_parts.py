@@ -1,4 +1,4 @@
-"""The generator, the running moments and the draws-last layout."""
+"""The generator, the probe's weights, the running moments and the layouts."""
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +8,9 @@ from jax.extend.random import threefry_2x32
 from scipy import stats
 
 import jshrink as js
-from jshrink.risk.simulation import moments, quantiles, streams
+from jshrink.risk.simulation import moments, probe, quantiles, streams
 from jshrink.risk.simulation.job import Span
-from jshrink.structure.layout import map_last
+from jshrink.structure.layout import in_lanes, map_last
 
 
 def test_the_hash_is_threefry():
@@ -26,10 +26,10 @@ def test_normals(dtype, tolerance):
         stream, block = streams.open_stream(jax.random.key(0)), jnp.int32(3)
         z = np.asarray(jax.jit(lambda: streams.normal(stream, block, (2, 32, 4096), dtype))())
         seeds = np.array(jax.jit(lambda: [streams.threefry(k, block, 4096) for k in stream[:2]])())
-    places = np.arange(64, dtype=np.uint32)[:, None]
-    high, low = (streams.splitmix(*seeds[0], places) >> 1).reshape(2, 32, -1)
+    places = np.arange(32, dtype=np.uint32)[:, None]
+    high, low = streams.splitmix(*seeds[0], places) >> 1, seeds[0, 1] >> 1
     radius = np.sqrt(-2 * np.log((high + (low + 0.5) / 2**31) / 2**31))
-    pairs = radius * np.exp(2j * np.pi * (streams.splitmix(*seeds[1], places[:32]) + 0.5) / 2**32)
+    pairs = radius * np.exp(2j * np.pi * (streams.splitmix(*seeds[1], places) + 0.5) / 2**32)
     assert np.quantile(abs(z - [pairs.real, pairs.imag]), 0.999) < tolerance
     assert stats.kstest(z.ravel(), "norm").pvalue > 0.001
     along_a_line = z.astype(float).reshape(64, -1)
@@ -54,6 +54,32 @@ def test_quantiles(dtype, tolerance):
             np.testing.assert_allclose(
                 np.asarray(found)[middle], exact[middle], rtol=tolerance + 3e-8
             )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_logarithm(dtype):
+    u = np.concatenate([np.geomspace(2.0**-72, 1, 9999), 1 - np.geomspace(1e-7, 0.5, 999)])
+    u = u.astype(dtype)
+    with jax.enable_x64(True):
+        found = jax.jit(quantiles.log)(u)
+    np.testing.assert_allclose(found, np.log(u.astype(float)), rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("d", [1, 3, 50])
+def test_the_weights_of_a_probe_give_tail_probabilities(d):
+    n, theta = 8000 * (d + 9), np.float32([np.arange(d) % 3 - 1.0])
+    z, axes = jax.random.normal(jax.random.key(0), (d, n)), probe.axes_of(theta)
+    wide, weights = map(np.asarray, probe.widen(z, jnp.arange(n, dtype=np.uint32), axes))
+    squares, far = (wide**2).sum(0), stats.norm.isf(1e-5)
+    for event in (
+        wide[-1] > far,
+        theta[0] @ wide > far * np.linalg.norm(theta),
+        wide.sum(0) > far * d**0.5,
+        squares > stats.chi2.isf(1e-5, d),
+    ):
+        error = (weights * event).std() / n**0.5
+        assert abs((weights * event).mean() - 1e-5) < 4 * error < 1e-5
+    assert abs(weights.mean() - 1) < 4 * weights.std() / n**0.5
 
 
 @pytest.mark.parametrize("strata", [4, 16, 64])
@@ -106,3 +132,30 @@ def test_map_last_is_vmap(f):
     ours, theirs = jax.jit(lambda x: (map_last(f, x), jax.vmap(f, -1, -1)(x)))(x)
     for a, b in zip(*map(jax.tree.leaves, (ours, theirs)), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("d", [12, 97, 100, 1000, 1031])
+def test_long_reductions_in_both_layouts(d):
+    def f(x):
+        blocks = x[:12].reshape(3, 4)
+        return x.sum(), x @ x, x.max(), x.min(), (x > 0).sum(), blocks.max(0), blocks.sum()
+
+    x = np.random.default_rng(d).normal(size=(d, 3)).astype(np.float32)
+    x[d // 2, 1], x[-1, 2] = np.nan, np.inf
+    expected = [np.stack(parts, -1) for parts in zip(*map(f, x.T), strict=True)]
+    for mapped in (lambda x: map_last(f, x), jax.vmap(lambda x: in_lanes(f, x), -1, -1)):
+        for ours, theirs in zip(jax.jit(mapped)(x), expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def test_one_key_gives_the_same_draws_in_either_layout():
+    run = lambda f: js.expectation(jax.random.key(0), f, np.zeros(100), draws=300).value
+    np.testing.assert_allclose(
+        run(lambda x, _: jnp.roll(x, 1)), np.roll(run(lambda x, _: x), 1), atol=1e-6
+    )
+
+
+def test_x_is_the_same_number_in_every_step():
+    theta = np.linspace(0.1, 1, 12).reshape(2, 6)
+    largest = lambda x, _: jnp.any(x == x.max())
+    assert (js.expectation(jax.random.key(0), largest, theta, sigma=0.7).value == 1).all()

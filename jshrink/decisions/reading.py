@@ -17,16 +17,11 @@ from jshrink.structure.concrete import values_of
 from jshrink.structure.evaluate import evaluate
 from jshrink.structure.graph import graph_of
 from jshrink.structure.nodes import Node, constant, describe, make, ordered
-from jshrink.structure.operations import KINKED, STEPS
+from jshrink.structure.operations import DOMAINS, KINKED, STEPS
 from jshrink.structure.program import Traced
 from jshrink.structure.symmetry import NoSymmetry, Radial, S, pattern_of, read_radial
 from jshrink.structure.unroll import estimate_of
 
-#: The ends of the domain of each function that has them.
-_ENDS = {
-    **dict.fromkeys(["pow", "log"], (0,)),
-    **dict.fromkeys(["asin", "acos", "acosh", "atanh", "erf_inv", "log1p"], (-1, 1)),
-}
 #: A denominator made of these is 0 because its formula is, not because it underflowed.
 _EXACT = {"x", "constant", "add", "sub", "neg", "mul", "div", "pow", "where", *KINKED, *STEPS}
 _DRIFT, _LONG = 1e-13, 60
@@ -117,7 +112,7 @@ def require_defined(expressions: Iterable[Node], name: str) -> None:
 def _can_be_undefined(node: Node) -> bool:
     if node.op == "div":
         return all(n.op in _EXACT for n in ordered(node.args[1:]))
-    return node.op in _ENDS or node.op == "constant"
+    return node.op in DOMAINS or node.op == "constant"
 
 
 def _test_points(nodes: list[Node]) -> np.ndarray:
@@ -128,8 +123,9 @@ def _test_points(nodes: list[Node]) -> np.ndarray:
         if node.op == "div" and not node.args[1].diffuse:
             # A long denominator is slow to solve, and is left to the grid.
             tests += [node.args[1]] * (len(ordered(node.args[1:])) <= _LONG)
-        elif node.op in _ENDS and not whole_power:
-            ends = (end for end in _ENDS[node.op] if end > 0 or not node.args[0].nonnegative)
+        elif node.op in DOMAINS and not whole_power:
+            finite = filter(np.isfinite, DOMAINS[node.op])
+            ends = (end for end in finite if end > 0 or not node.args[0].nonnegative)
             tests += [make("gt", node.args[0], end) for end in ends]
     found = [np.geomspace(1e-8, 1e12, 61)]
     for test in dict.fromkeys(tests):

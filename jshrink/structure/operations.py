@@ -76,6 +76,14 @@ ANALYTIC = {
     ),
 }
 
+#: Where the first argument must lie, for the functions that are not real everywhere.
+DOMAINS = {
+    **dict.fromkeys(["pow", "log"], (0, np.inf)),
+    **dict.fromkeys(["asin", "acos", "atanh", "erf_inv"], (-1, 1)),
+    "log1p": (-1, np.inf),
+    "acosh": (1, np.inf),
+}
+
 #: Continuous functions with a corner.
 KINKED = {
     "abs": Operation(np.abs, jnp.abs, (), (0, np.inf)),

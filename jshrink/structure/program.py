@@ -1,14 +1,16 @@
 """A user's function as a program and its parameters, traced once and compiled once."""
 
+import contextlib
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import AbstractMesh
 
 from jshrink.inputs import is_traced
 from jshrink.noise import Estimator, Noise
@@ -100,6 +102,15 @@ def trace_estimator(estimator: Estimator, x: Any, noise: Noise) -> Traced:
     return traced
 
 
+@contextlib.contextmanager
+def meshless() -> Iterator[None]:
+    """A program that is traced under a mesh of devices could run under no other."""
+    mesh = jax.sharding.get_abstract_mesh()  # inside shard_map, closed-over values need theirs
+    with jax.sharding.use_abstract_mesh(mesh if mesh.manual_axes else AbstractMesh((), ())):
+        yield
+
+
+@meshless()
 def _trace(f: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Traced:
     if not callable(f):
         raise TypeError(f"Expected a function, not a {type(f).__name__}.")
@@ -124,7 +135,7 @@ def _trace(f: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Traced
     # copied: JAX reuses its view of a NumPy array while that lives, even if the array is edited.
     with jax.core.eval_context():
         consts = [
-            c if isinstance(c, jax.Array) else jnp.array(np.asarray(c)) for c in closed.consts
+            c if isinstance(c, jax.Array) else jax.device_put(np.array(c)) for c in closed.consts
         ]
     fixed = {i: np.array(c) for i, c in enumerate(consts) if _is_index(c)}
     out_leaves, out_tree = jax.tree.flatten(out)

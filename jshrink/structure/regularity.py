@@ -22,6 +22,7 @@ from jshrink.structure.intervals import TINY, Interval, is_step
 from jshrink.structure.kinds import LINEAR, ORDER, PRODUCTS, SOLVES, data_operands, degree
 from jshrink.structure.memory import remembered
 from jshrink.structure.nodes import Node, constant, describe, make, ordered, stage
+from jshrink.structure.operations import DOMAINS
 from jshrink.structure.poles import NEGLIGIBLE, singularities, stage_ends
 from jshrink.structure.program import Program, Traced
 from jshrink.structure.surfaces import across_switch
@@ -31,12 +32,6 @@ _CONTINUOUS = (LINEAR | ORDER | PRODUCTS) | {
     *("reduce_prod", "cumprod", "cumlogsumexp", "reduce_precision"),
 }
 _STEEP = 1e120
-_DOMAINS = {
-    **dict.fromkeys(["pow", "log"], (0, np.inf)),
-    **dict.fromkeys(["asin", "acos", "atanh", "erf_inv"], (-1, 1)),
-    "log1p": (-1, np.inf),
-    "acosh": (1, np.inf),
-}
 
 
 class Fault(NamedTuple):
@@ -105,30 +100,43 @@ def _infinite_slope(facts: Facts, end: Node, node: Node) -> Fault | None:
     fixed, moving = sorted(node.args, key=lambda a: a.varies)
     if fixed.varies:
         return None
-    value = facts.value(fixed)
     if node.op == "pow":
-        zero = facts.may_vanish(fixed) if value is None else np.any(value == 0)
-        if (zero and fixed is node.args[0]) or (value is not None and np.isinf(value).any()):
-            return Fault("jump", f"it jumps where {node} passes from 0 to 1", node)
-        return None
-    divisors = [n.args[1] for n in stage(fixed) if n.op == "div"] if node.op == "mul" else [fixed]
-    if node.op == "div" and fixed is node.args[0]:
-        return None
-    if value is None:
-        divisors = [n for n in divisors if facts.may_vanish(n)]
-    if not (divisors if value is None else np.any(np.abs(value) == (node.op == "mul" and np.inf))):
+        return _step_of_a_power(facts, node, fixed)
+    if (vanishing := _vanishing_divisors(facts, node, fixed)) is None:
         return None
     # Only a finite step can pass unseen: an infinite one shows in the result.
     if not facts.may_vanish(moving) or not _may_be_clipped(end, node):
         return None
     step = make("sign", moving)
-    zeros = dict.fromkeys(divisors if value is None else [], constant(0))
+    zeros = dict.fromkeys(vanishing, constant(0))
     steep = substitute(end, zeros | {node: make("mul", step, _STEEP)})
     found = step.varies and step in stage(steep) and across_switch(facts, steep, step)
     if not found or found.size > np.sqrt(_STEEP):
         return None
     kind = "unknown" if np.isnan(found.size) else "jump"
     return Fault(kind, f"it jumps where {moving} changes sign, as {node} is infinite", node)
+
+
+def _step_of_a_power(facts: Facts, node: Node, fixed: Node) -> Fault | None:
+    """A power jumps if its base is a constant 0, or if either constant is infinite."""
+    value = facts.value(fixed)
+    zero = facts.may_vanish(fixed) if value is None else np.any(value == 0)
+    if (zero and fixed is node.args[0]) or (value is not None and np.isinf(value).any()):
+        return Fault("jump", f"it jumps where {node} passes from 0 to 1", node)
+    return None
+
+
+def _vanishing_divisors(facts: Facts, node: Node, fixed: Node) -> list[Node] | None:
+    """The traced divisors whose 0 would make a product or a quotient infinitely steep.
+
+    There are none if it is known to be that steep already, and the result is None if it cannot be.
+    """
+    if node.op == "div" and fixed is node.args[0]:
+        return None
+    if (value := facts.value(fixed)) is not None:
+        return [] if np.any(np.abs(value) == (np.inf if node.op == "mul" else 0)) else None
+    divisors = [n.args[1] for n in stage(fixed) if n.op == "div"] if node.op == "mul" else [fixed]
+    return [n for n in divisors if facts.may_vanish(n)] or None
 
 
 def _may_be_clipped(end: Node, node: Node) -> bool:
@@ -170,8 +178,8 @@ def _is_defined(facts: Facts, root: Node) -> bool:
         if node.op == "div" and all(map(facts.may_vanish, node.args)):
             if not (node.args[1].analytic or node.args[1].diffuse or not node.args[1].varies):
                 return False
-        elif node.op in _DOMAINS and not (node.op == "pow" and is_step(node.args[1])):
-            (least, most), (low, high) = _DOMAINS[node.op], facts.range(node.args[0])
+        elif node.op in DOMAINS and not (node.op == "pow" and is_step(node.args[1])):
+            (least, most), (low, high) = DOMAINS[node.op], facts.range(node.args[0])
             if low < least or high > most:
                 return False
     return True

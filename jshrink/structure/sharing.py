@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jshrink.structure import jaxprs
-from jshrink.structure.program import Program, Traced, slot_for
+from jshrink.structure.program import Program, Traced, meshless, slot_for
 
 #: Literals here fix a loop's types, or an exponent that makes the power cheap.
 _KEEP = frozenset({"pow", "scan", "while", "cond"})
@@ -26,6 +26,7 @@ def shared(traced: Traced) -> Traced:
 
 
 @functools.lru_cache(maxsize=512)
+@meshless()
 def _lifted(program: Program) -> tuple[Program, tuple[Any, ...]]:
     dtype = program.argument_avals[0].dtype
 
@@ -62,4 +63,4 @@ def _lifted(program: Program) -> tuple[Program, tuple[Any, ...]]:
     if not slot:
         slot.append(Program(closed, len(program.parameter_avals) + 1, program.in_tree, program.out))
     with jax.core.eval_context():  # an array, not a tracer, since it outlives any transform
-        return slot[0], (jnp.asarray(numbers),)
+        return slot[0], (jax.device_put(numbers),)

@@ -12,14 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, PartitionSpec, reshard
 
 from jshrink.inputs import Data, as_float, is_traced
 from jshrink.noise import Noise
 from jshrink.results import tabular
-from jshrink.risk.simulation import rounding, streams
+from jshrink.risk.simulation import meshes, rounding, streams
 from jshrink.risk.simulation.design import STRATA, Request
-from jshrink.risk.simulation.workers import AXIS
 from jshrink.structure.program import Traced, trace
 
 #: The default number of draws, and the default limit on them when ``stderr`` is given.
@@ -50,8 +48,8 @@ def request_of(
     sampler: Sampler | None,
     devices: Any,
 ) -> Request:
-    stream = _whole(streams.open_stream(streams.as_key(key)))
-    theta = _whole(as_float(theta, "theta"))
+    stream = meshes.whole(streams.open_stream(streams.as_key(key)))
+    theta = meshes.whole(as_float(theta, "theta"))
     if theta.ndim not in (1, 2) or theta.size == 0:
         raise ValueError(f"theta must have shape (d,) or (n, d), with n, d ≥ 1, not {theta.shape}.")
     if theta.dtype.itemsize < 4:
@@ -64,16 +62,11 @@ def request_of(
     noise = Noise.of(x, sigma, cov)
     rounding.check(theta, noise.sigma if law is None else 0)
     target = None if stderr is None else _as_target(stderr, theta.dtype)
-    most, mesh = _as_draws(draws, x.size, target), _as_mesh(devices)
+    most, mesh = (
+        _as_draws(draws, x.size, target),
+        meshes.as_mesh(devices, meshes.surrounding(stream, theta)),
+    )
     return Request(stream, rows, noise, law, mesh, most, target, x, theta.ndim == 1, drawn)
-
-
-def _whole(array: Any) -> Any:
-    """An array that is tied to no device, or if it is traced, that each device holds whole."""
-    if not is_traced(array):
-        return np.asarray(array)
-    sharding = jax.typeof(array).sharding
-    return reshard(array, sharding.update(spec=PartitionSpec())) if any(sharding.spec) else array
 
 
 def result_of(request: Request, statistic: Traced, found: Any, thrifty: bool = False) -> Simulated:
@@ -174,14 +167,3 @@ def _as_draws(draws: Any, d: int, target: Any) -> int:
     if not float(count) >= 1 or count % 1 != 0:
         raise ValueError(f"draws must be a whole number, at least 1, not {draws}.")
     return int(float(count))
-
-
-def _as_mesh(devices: Any) -> Mesh | None:
-    if devices is None:
-        return None
-    flat = np.ravel(devices.devices if isinstance(devices, Mesh) else devices).tolist()
-    if not flat or not all(isinstance(device, jax.Device) for device in flat):
-        raise TypeError(f"devices must be some of jax.devices(), or a Mesh, not {devices!r:.60}.")
-    if len(set(flat)) < len(flat):
-        raise ValueError("devices names a device twice.")
-    return Mesh(np.array(flat), (AXIS,))

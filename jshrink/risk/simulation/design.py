@@ -10,7 +10,16 @@ from jax import Array
 
 from jshrink.inputs import is_traced, namespace
 from jshrink.noise import Noise
-from jshrink.risk.simulation import controls, importance, probe, radial, rounding, stopping, tails
+from jshrink.risk.simulation import (
+    controls,
+    importance,
+    meshes,
+    probe,
+    radial,
+    rounding,
+    stopping,
+    tails,
+)
 from jshrink.risk.simulation.errors import Known
 from jshrink.risk.simulation.gradients import differentiable
 from jshrink.risk.simulation.job import Job
@@ -107,7 +116,8 @@ def solve(
 
     if is_traced(job, request.target):
         job = dataclasses.replace(job, nested=True)
-        return differentiable(run, job, request.target, request.draws + STRATA, bool(heavy))[:3]
+        with jax.sharding.use_abstract_mesh(meshes.surrounding(job, request.target)):
+            return differentiable(run, job, request.target, request.draws + STRATA, bool(heavy))[:3]
     return run(job, request.target)[:3]
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh
+from jax.sharding import AbstractMesh, Mesh
 
 from jshrink.noise import Noise
 from jshrink.structure.poles import Pole
@@ -53,7 +53,7 @@ class Job:
     #: Whether it runs inside a transform, where the compiler's settings are not ours to choose.
     nested: bool = static(False)
     #: The devices that share the blocks, or None for the default device.
-    mesh: Mesh | None = static(None)  # noqa: RUF009
+    mesh: Mesh | AbstractMesh | None = static(None)  # noqa: RUF009
 
     @property
     def d(self) -> int:

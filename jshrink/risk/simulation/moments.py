@@ -45,10 +45,9 @@ def empty(zero: Array) -> Moments:
 
 def first(count: Array, size: int) -> Array:
     """Whether each of ``size`` places, along a new last axis, is among the first ``count``."""
-    # Not a plain range, which XLA would compute in 64 bits inside each loop instead of reading it.
-    return jnp.expand_dims(np.arange(size, 0, -1, np.int32), range(count.ndim)) > (
-        size - count[..., None]
-    )
+    # A table that falls, since XLA would compute a rising one in 64 bits inside each loop.
+    left = (np if size <= 2**14 else jnp).arange(size, 0, -1, dtype=np.int32)
+    return jnp.expand_dims(left, range(count.ndim)) > size - count[..., None]
 
 
 def summarise(values: Array, count: Array) -> Moments:

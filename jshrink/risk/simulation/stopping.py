@@ -7,7 +7,6 @@ with a margin. Only if those still fall short, given what a probe finds, are mor
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array, lax
 

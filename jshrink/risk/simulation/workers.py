@@ -35,7 +35,6 @@ _DRAW = 100
 _LONG = 2**13
 #: Seconds before a progress bar appears.
 _QUIET = 1.0
-AXIS = "jshrink_blocks"
 
 
 def accumulate(plan: Plan, span: Span) -> Totals:
@@ -76,7 +75,8 @@ def _everywhere(plan: Plan, span: Span) -> Totals:
         return loop(plan, span)
 
     def on_one(plan: Plan, span: Span) -> Totals:
-        parts = lax.all_gather(loop(plan, span, lax.axis_index(AXIS), mesh.size), AXIS)
+        part = loop(plan, span, lax.axis_index(mesh.axis_names), mesh.size)
+        parts = lax.all_gather(part, mesh.axis_names)
         empty = Totals.empty(plan.sampler.job)
         return lax.scan(lambda total, part: (combine(total, part), None), empty, parts)[0]
 

@@ -61,7 +61,7 @@ def is_costly(eqn: Equation) -> bool:
 
 def _run(f: Traced, args: Sequence[Array], given: Iterator[Array] | None) -> tuple[Any, Any]:
     """The results and the products. With none ``given``, only affine steps are computed."""
-    found = []
+    found: list[Array] = []
 
     def apply(eqn: Equation, inputs: list[Any]) -> list[Any]:
         if not any(isinstance(value, _Varying) for value in inputs):

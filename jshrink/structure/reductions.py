@@ -21,7 +21,7 @@ _RUN = 12
 def reduce(array: Array, axes: Any, name: str = "reduce_sum") -> Array:
     """A reduction that vectorises over the last axis, which it should leave."""
     if jax.default_backend() != "cpu" or array.size == 0 or array.dtype.itemsize < 4:
-        return getattr(lax, name)(array, tuple(axes))  # type: ignore[no-any-return]
+        return getattr(lax, name)(array, tuple(axes))
     step, start = REDUCTIONS[name]
     for axis in sorted(axes, reverse=True):
         array = _in_runs(array, axis, step, np.array(start, array.dtype))
@@ -44,7 +44,7 @@ def _in_runs(array: Array, axis: int, step: Any, start: Any) -> Array:
     """Short runs first, then their results, by a primitive that XLA does not fuse with them."""
     length = array.shape[axis]
     if length <= _RUN:
-        return lax.reduce(array, start, step, [axis])  # type: ignore[no-any-return]
+        return lax.reduce(array, start, step, [axis])
     run = next((n for n in range(_RUN, 4, -1) if length % n == 0), _RUN)
     runs, rest = divmod(length, run)
     head = lax.slice_in_dim(array, 0, length - rest, axis=axis)
@@ -55,4 +55,4 @@ def _in_runs(array: Array, axis: int, step: Any, start: Any) -> Array:
     if rest:
         tail = lax.slice_in_dim(array, length - rest, length, axis=axis)
         total = step(total, _in_runs(tail, axis, step, start))
-    return total  # type: ignore[no-any-return]
+    return total

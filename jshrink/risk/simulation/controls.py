@@ -35,7 +35,7 @@ def squared_length(noise: Noise, errors: Array, axis: int) -> Array:
         unit, variances = scaled_noise(Noise(noise.sigma), error)
         return jnp.sum((error / unit) ** 2 - variances)
 
-    return map_last(at, errors) if axis else jax.vmap(at)(errors)  # type: ignore[no-any-return]
+    return map_last(at, errors) if axis else jax.vmap(at)(errors)
 
 
 def stein_control(estimator: Traced, x: Any, noise: Noise) -> Traced | None:

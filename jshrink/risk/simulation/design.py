@@ -23,7 +23,7 @@ from jshrink.risk.simulation import (
 from jshrink.risk.simulation.errors import Known
 from jshrink.risk.simulation.gradients import differentiable
 from jshrink.risk.simulation.job import Job
-from jshrink.risk.simulation.kernel import Plan, plan_for
+from jshrink.risk.simulation.plan import Plan, plan_for
 from jshrink.structure.extent import extents, grows_fast, is_smooth
 from jshrink.structure.program import Traced
 from jshrink.structure.regularity import smoothness_fault
@@ -133,6 +133,7 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -
     job = plan.sampler.job
     with np.errstate(over="ignore"):
         extent = job.by_entry(extents(statistic)).astype(job.dtype) / job.strata
+    bias: Any
     if job.law is not None:  # θ may be random too, and no noise is known to be rounded
         extent, bias = np.where(extent > 0, extent, np.inf), np.zeros(len(job.theta), job.dtype)
     elif job.warp is not None:

@@ -6,7 +6,7 @@ from jax import Array
 
 from jshrink.inputs import namespace
 from jshrink.risk.simulation import moments, probe
-from jshrink.risk.simulation.kernel import Totals
+from jshrink.risk.simulation.totals import Totals
 
 
 class Known(NamedTuple):

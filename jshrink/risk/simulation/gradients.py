@@ -18,8 +18,8 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from jshrink.inputs import is_traced
-from jshrink.risk.simulation.job import Job
-from jshrink.risk.simulation.kernel import end_to_end, full_precision, map_draws, map_rows
+from jshrink.risk.simulation.job import Job, full_precision
+from jshrink.risk.simulation.mapping import end_to_end, map_draws, map_rows
 from jshrink.risk.simulation.sampler import Draw, Sampler
 from jshrink.structure.poles import find_poles
 from jshrink.structure.program import Traced, trace

@@ -9,7 +9,7 @@ such subspace for each block of x, and then each moved draw goes to one of them.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,9 @@ from jax import Array, lax
 from jax.scipy.special import logsumexp
 from scipy.special import gammaln
 
+from jshrink.inputs import is_traced, namespace
+from jshrink.risk.simulation.host import numpy_unless_traced
+from jshrink.risk.simulation.job import full_precision
 from jshrink.structure.blocks import poles_by_block
 from jshrink.structure.poles import Pole, find_poles
 from jshrink.structure.program import Traced, trace
@@ -26,8 +29,6 @@ from jshrink.structure.program import Traced, trace
 SHARE = 0.2
 #: The most poles, and the most entries in the matrix that defines one, that draws are aimed at.
 _MOST_POLES, _MOST_ENTRIES = 16, 2**22
-
-Offset = Callable[[Array], Array]
 
 
 def triage(statistic: Traced, x: Any, can_aim: bool) -> tuple[tuple[Pole, ...], tuple[int, ...]]:
@@ -79,18 +80,22 @@ class Aim(NamedTuple):
         return _length(jnp.einsum("bij,bj->bi", self.gauge, residual))
 
 
-def aim(pole: Pole, residual: Offset, theta: Array, colour: Offset) -> Aim:
-    """The geometry of ``pole`` under the noise ``colour(z)``."""
-    plain = jax.jacrev(residual)(theta)
-    slope = jax.jacrev(lambda z: residual(theta + colour(z)))(jnp.zeros_like(theta))
+@numpy_unless_traced
+@full_precision()
+def aim(order: Any, plain: Array, slope: Array) -> Aim:
+    """The geometry of a pole whose residual has these derivatives in x and in z."""
+    xp = namespace(slope)
+    fixed = lax.stop_gradient if is_traced(slope) else np.asarray
+    slope = xp.nan_to_num(slope)
     # Divide out each row's noise level, lest unequal variances look like a loss of rank.
-    level = lax.stop_gradient(jnp.abs(slope).max(2) / jnp.abs(plain).max(2))
-    level = jnp.where(level > 0, level, 1)
-    inverse = jnp.linalg.pinv(slope / level[..., None]) / level[:, None]
+    level = fixed(abs(slope).max(2) / abs(plain).max(2))
+    level = xp.where(level > 0, level, 1)
+    cutoff = 10 * max(slope.shape[1:]) * float(np.finfo(slope.dtype).eps)
+    inverse = xp.linalg.pinv(slope / level[..., None], rtol=cutoff) / level[:, None]
     square = inverse.shape[1] <= inverse.shape[2]
-    gauge = inverse if square else jnp.linalg.qr(lax.stop_gradient(inverse))[0].mT @ inverse
-    k = jnp.round(jnp.sum(inverse * slope.mT, (1, 2)))
-    return Aim(inverse, gauge, slope, k, jnp.minimum(k - pole.order, 2))
+    gauge = inverse if square else xp.linalg.qr(fixed(inverse))[0].mT @ inverse
+    k = xp.round(xp.sum(inverse * slope.mT, (1, 2)))
+    return Aim(inverse, gauge, slope, k, xp.minimum(k - order, 2))
 
 
 def move(

@@ -1,6 +1,7 @@
 """What is to be averaged, and how the draws are cut into blocks."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from jshrink.noise import Noise
 from jshrink.structure.poles import Pole
 from jshrink.structure.products import given_products
 from jshrink.structure.program import Traced
+
+full_precision = functools.partial(jax.default_matmul_precision, "highest")
 
 
 def static(default: Any) -> Any:

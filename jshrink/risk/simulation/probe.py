@@ -40,7 +40,7 @@ def axes_of(theta: Array) -> Array:
     xp = namespace(theta)
     far = theta[xp.argmax(abs(theta).max(1))]
     axes = xp.stack([xp.where(far.any(), far / abs(far).max(), 1), xp.ones_like(far)])
-    return axes / xp.sqrt(xp.sum(axes**2, 1, keepdims=True))  # type: ignore[no-any-return]
+    return axes / xp.sqrt(xp.sum(axes**2, 1, keepdims=True))
 
 
 def widen(z: Array, serials: Array, axes: Array) -> tuple[Array, Array]:
@@ -51,7 +51,7 @@ def widen(z: Array, serials: Array, axes: Array) -> tuple[Array, Array]:
     chosen = (serials[None] // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
     one = (turn >= 4) & (lax.iota(np.uint32, d)[:, None] == chosen)
     factor = jnp.where(one, _STRETCH, jnp.where(turn == 2, longer, 1))
-    along = jnp.where(turn == np.uint32([[0], [1]]), (_STRETCH - 1) * (axes @ z), 0)
+    along = jnp.where(turn == np.array([[0], [1]], np.uint32), (_STRETCH - 1) * (axes @ z), 0)
     wide = jnp.where(turn == 3, 1 / longer, factor).astype(z.dtype) * z + axes.T @ along
 
     def ratio(excess: Array, s: float, k: int = 1) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jshrink.risk.simulation import importance, probe, rounding, streams
-from jshrink.risk.simulation.job import Job
+from jshrink.risk.simulation.job import Job, full_precision
 from jshrink.structure.layout import suits_last
 from jshrink.structure.poles import Pole
 
@@ -43,13 +43,8 @@ class Sampler(NamedTuple):
     def of(cls, job: Job) -> "Sampler":
         cov = job.noise.cov
         plain = cls(job, job.noise.sigma if cov is None else _square_root(cov, job.noise.sigma))
-        theta = job.theta[0]
-        aims = [
-            importance.aim(
-                pole, functools.partial(plain.residual, pole, theta), theta, plain.colour
-            )
-            for pole in job.poles
-        ]
+        pairs = zip(job.poles, _slopes(plain) if job.poles else (), strict=True)
+        aims = (importance.aim(job.dtype.type(pole.order), *slopes) for pole, slopes in pairs)
         return plain._replace(aims=tuple(aims))
 
     @property
@@ -152,14 +147,30 @@ class Sampler(NamedTuple):
 
     def _is_parallel(self, pole: Pole, theta: Array) -> Array:
         """Whether the pole lies as it does for the first row, from which its geometry came."""
-        probe = jnp.sin(jnp.arange(1, len(theta) + 1, dtype=theta.dtype))
+        step = jnp.sin(jnp.arange(1, len(theta) + 1, dtype=theta.dtype))
         here, first = (
-            jax.jvp(functools.partial(self.residual, pole, row), [row], [probe])[1]
+            jax.jvp(functools.partial(self.residual, pole, row), [row], [step])[1]
             for row in (theta, self.job.theta[0])
         )
         return jnp.abs(here - first).max() <= 1e-4 * jnp.abs(first).max()
 
 
+@jax.jit
+@full_precision()
+def _slopes(sampler: Sampler) -> list[tuple[Array, Array]]:
+    """The derivatives of each pole's residual in x and in z."""
+    theta = sampler.job.theta[0]
+
+    def of(pole: Pole) -> tuple[Array, Array]:
+        residual = functools.partial(sampler.residual, pole, theta)
+        in_z = jax.jacrev(lambda z: residual(theta + sampler.colour(z)))(jnp.zeros_like(theta))
+        return jax.jacrev(residual)(theta), in_z
+
+    return list(map(of, sampler.job.poles))
+
+
+@jax.jit
+@full_precision()
 def _square_root(cov: Array, sigma: Array) -> Array:
     """Cholesky's factor or, if ``cov`` is singular, one made of eigenvectors."""
 

@@ -15,8 +15,9 @@ from jshrink.risk.simulation import controls, moments
 from jshrink.risk.simulation.errors import Estimate, Known, deviation, estimate
 from jshrink.risk.simulation.host import either, numpy_unless_traced
 from jshrink.risk.simulation.job import Span
-from jshrink.risk.simulation.kernel import Plan, Totals, combine
+from jshrink.risk.simulation.plan import Plan
 from jshrink.risk.simulation.probe import Probe
+from jshrink.risk.simulation.totals import Totals, combine
 from jshrink.risk.simulation.workers import accumulate
 from jshrink.structure.concrete import in_transform
 
@@ -84,7 +85,7 @@ def run(plan: Plan, known: Known, target: Any, draws: int, least: int) -> Outcom
     job = plan.sampler.job
     cap, k, zero = Span.of(draws, job), job.controls, job.zeros()
     counts = job.dtype.type(job.replicates), job.dtype.type(least)
-    probes = np.int32([np.clip(2**15 // job.d, 16, 2048), _PROBE]) * (job.law is None)
+    probes = np.array([np.clip(2**15 // job.d, 16, _PROBE), _PROBE], np.int32) * (job.law is None)
     sizes = np.int32(job.block_size), -(-probes // job.block_size)
     terms = _Terms(known, target, cap, *sizes, *counts, np.bool_(job.frugal))
     piloting = np.bool_(target is not None or (k and draws >= 2 * terms.guarded * job.strata))

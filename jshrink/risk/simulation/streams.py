@@ -48,7 +48,7 @@ def _hashed(words: Array) -> Array:
     state = xp.zeros(2, np.uint32)
     for pair in xp.concatenate([words, state[: len(words) % 2]]).reshape(-1, 2):
         state = operator.xor(*threefry(state[:2] ^ pair, np.zeros((), np.uint32), 6))
-    return state.reshape(3, 2)  # type: ignore[no-any-return]
+    return state.reshape(3, 2)
 
 
 def uniform(stream: Array, block: Array, shape: tuple[int, ...], dtype: Any) -> Array:

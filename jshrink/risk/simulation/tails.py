@@ -12,7 +12,9 @@ import numpy as np
 from jax import Array, lax
 
 from jshrink.inputs import is_traced
-from jshrink.risk.simulation.kernel import Plan, evaluate, full_precision, map_rows
+from jshrink.risk.simulation.job import full_precision
+from jshrink.risk.simulation.mapping import evaluate, map_rows
+from jshrink.risk.simulation.plan import Plan
 
 #: A tail is examined only if one replicate holds more than this share of the variance. When the
 #: variance is infinite, the share stays far above it.

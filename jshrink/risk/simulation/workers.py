@@ -23,7 +23,9 @@ from jax.sharding import PartitionSpec
 
 from jshrink.inputs import is_traced
 from jshrink.risk.simulation.job import Job, Span
-from jshrink.risk.simulation.kernel import Plan, Totals, combine, loop
+from jshrink.risk.simulation.kernel import loop
+from jshrink.risk.simulation.plan import Plan
+from jshrink.risk.simulation.totals import Totals, combine
 from jshrink.structure.cost import operations
 
 #: Arithmetic operations in a piece: the most for a core and for an accelerator, about a tenth of a
@@ -58,7 +60,7 @@ def accumulate(plan: Plan, span: Span) -> Totals:
 
     def work(piece: Span) -> Totals:
         with jax.enable_x64(x64), jax.default_device(device):  # threads do not inherit these
-            return jax.tree.map(np.asarray, compiled(plan, piece))  # type: ignore[no-any-return]
+            return jax.tree.map(np.asarray, compiled(plan, piece))
 
     results = _in_order(work, pieces, threads) if threads > 1 else map(work, pieces)
     return functools.reduce(combine, _with_progress(results, count))

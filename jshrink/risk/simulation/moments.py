@@ -50,9 +50,15 @@ def first(count: Array, size: int) -> Array:
     return jnp.expand_dims(left, range(count.ndim)) > size - count[..., None]
 
 
+def usual(values: Array) -> Array:
+    """The median of the first three values along the last axis, if there are three."""
+    a, b, c = (values[..., i % values.shape[-1]] for i in range(3))
+    return jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c))
+
+
 def summarise(values: Array, count: Array) -> Moments:
     """The summary of the first ``count`` values along the last axis."""
-    pivot = jnp.where(jnp.isfinite(values[..., 0]), values[..., 0], 0)
+    pivot = jnp.where(jnp.isfinite(usual(values)), usual(values), 0)
     count = jnp.broadcast_to(count, pivot.shape)
     deviations = jnp.where(first(count, values.shape[-1]), values - pivot[..., None], 0)
     scale = _largest(jnp.abs(deviations))

@@ -70,12 +70,12 @@ def unusual(values: Array, count: Array, weights: Any, blur: Array, probe: Any) 
 
     Outside a probe the range is the median of the first three values, give or take rounding.
     """
-    a, b, c = (values[..., i, None] for i in range(3))
-    centre, reach = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c)), jnp.zeros_like(a)
+    centre, dtype = moments.usual(values)[:, None], values.dtype
+    reach = jnp.zeros_like(centre)
     if probe is not None:
         centre = jnp.where(probe.on, probe.centre[:, None], centre)
         reach = jnp.where(probe.on, probe.reach[:, None], 0)
-    reach += blur * (blur + 2 * jnp.sqrt(abs(centre))) + 4 * np.finfo(a.dtype).eps * abs(centre)
+    reach += blur * (blur + 2 * jnp.sqrt(abs(centre))) + 4 * np.finfo(dtype).eps * abs(centre)
     distance = abs(values - centre)
     out = (distance > reach) & (distance < np.inf) & moments.first(count, values.shape[-1])[None]
-    return jnp.stack([out.sum(-1, a.dtype), jnp.where(out, distance * weights[None], 0).sum(-1)])
+    return jnp.stack([out.sum(-1, dtype), jnp.where(out, distance * weights[None], 0).sum(-1)])

@@ -50,7 +50,11 @@ def on_three_devices():
         in_context = radial(devices=mesh).value.tolist()
     with pytest.raises(TypeError, match="check_vma=False"):
         jax.shard_map(short_run, mesh=mesh, in_specs=rows, out_specs=rows)(spread)
+    halves = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "rows"), rows)
+    weights = jax.device_put(np.ones(12, np.float32), halves)
+    weighted = js.simulate(jax.random.key(1), lambda x: weights * soft(x), THETA, draws=1500)
     return {
+        "weighted": weighted.value.tolist(),
         "in context": [in_context, radial().value.tolist()],
         "spread": jax.jit(short_run)(spread).tolist(),
         "target": to_a_target(devices=jax.devices()),
@@ -98,8 +102,8 @@ on_a_cpu = pytest.mark.skipif("jax.default_backend() != 'cpu'")
 def test_the_number_of_devices_changes_only_the_rounding():
     (found,) = children([])
     assert_same(found["target"], to_a_target())
-    np.testing.assert_allclose(found["by row"], short_run(THETA), rtol=1e-6)
-    np.testing.assert_allclose(found["spread"], short_run(THETA), rtol=1e-6)
+    for name in ("by row", "spread", "weighted"):
+        np.testing.assert_allclose(found[name], short_run(THETA), rtol=1e-6)
     np.testing.assert_allclose(*found["in context"], rtol=1e-6)
     assert found["total"] == pytest.approx(float(short_run(THETA).sum()), rel=1e-6)
 

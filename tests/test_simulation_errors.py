@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import jshrink as js
 
@@ -92,10 +92,7 @@ def test_an_event_that_no_draw_hit():
     assert value == (0, 0, 0, 0)
     assert 1.96 * stderr[0] == pytest.approx(3 / draws, rel=0.02)  # the rule of three
     assert stderr[1] == pytest.approx(1e15 * float(stderr[0]), rel=1e-3)
-    assert stats.norm.pdf(7) - 7 * stats.norm.sf(7) < 1.96 * stderr[2] < 1e-11  # the probe sees it
-    assert stderr[3] == 0
-    unseen = js.expectation(KEY, lambda x, _: jax.nn.relu(x[0] - 30), [0.0])
-    assert unseen.stderr == np.inf
+    assert stderr[2:] == (np.inf, 0)
 
 
 def test_nan_and_infinity_are_reported():
@@ -172,7 +169,17 @@ def test_a_few_tiny_losses_do_not_vouch_for_the_rest(rule, theta):
     exact = js.risk(rule, theta)
     for seed in range(20):
         found = js.simulate(jax.random.key(seed), rule, theta)
-        assert abs(found.value - exact) < 3 * found.stderr < 1e-4
+        assert abs(found.value - exact) < 3 * found.stderr
+
+
+def test_a_few_hits_in_directions_that_no_probe_takes():
+    q, soft = linalg.hadamard(16).astype(np.float32) / 4, lambda x: js.soft_threshold(x, 4.0)
+    rule, theta = lambda x: q @ soft(q @ x), np.zeros(16)
+    for draws, finite in (200, 0), (20_000, 1):
+        runs = [js.simulate(key, rule, theta, draws=draws) for key in jax.random.split(KEY, 200)]
+        value, stderr, _ = map(np.array, zip(*runs, strict=True))
+        assert np.mean(abs(value - js.risk(soft, theta)) <= 1.96 * stderr) > 0.92
+        assert np.isfinite(stderr).mean() == pytest.approx(finite, abs=0.05)
 
 
 def leaky(x):
@@ -187,13 +194,13 @@ def leaky(x):
         (leaky, 3, {"draws": 10_000}),
         (leaky, 600, {"draws": 30}),
         (leaky, 3, {"stderr": 2e-5}),
-        (lambda x: js.soft_threshold(x, 4.5), 3, {"controls": False}),
+        (lambda x: js.soft_threshold(x, 4.0), 3, {"controls": False}),
         (lambda x: x**9 / (x**8 + 4.5**8), 3, {"draws": 1000}),
         (lambda x: x / 1000 + x * jnp.maximum(0, 1 - 165 / (x @ x)), 100, {"draws": 100}),
     ],
 )
 def test_losses_too_rare_to_be_drawn_are_in_the_error(rule, d, options):
-    """An interval from the draws alone covers from 6% to 80% in these."""
+    """An interval from the draws alone covers from 6% to 88% in these."""
     theta = np.zeros(d, np.float32)
     runs = [js.simulate(key, rule, theta, **options) for key in jax.random.split(KEY, 200)]
     value, stderr, _ = map(np.array, zip(*runs, strict=True))
@@ -213,7 +220,7 @@ def test_a_lone_hit_is_in_the_error():
 def test_rare_passes_of_a_kink_under_another_law():
     sampler = lambda key, theta: jax.random.normal(key, theta.shape)
     run = lambda f, **options: js.expectation(KEY, f, [0.0], draws=20_000, **options)
-    assert run(lambda x, _: jax.nn.relu(x[0] - 3.5) ** 2, sampler=sampler).stderr == np.inf
+    assert run(lambda x, _: jax.nn.relu(x[0] - 4) ** 2, sampler=sampler).stderr == np.inf
     counts = run(lambda x, _: x[0], sampler=lambda key, _: jax.random.poisson(key, 1e-3, (1,)))
     assert counts.stderr == pytest.approx((1e-3 / 20_000) ** 0.5, rel=0.4)
 

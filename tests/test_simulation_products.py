@@ -34,7 +34,7 @@ THETA = np.outer([0, 1, -3], np.arange(D)).astype(np.float32)
     ],
 )
 def test_a_sweep_equals_its_rows(statistic, shared):
-    assert size_of_products(trace(statistic, THETA[0], THETA[0]).program) == shared
+    assert size_of_products(trace(statistic, THETA[0], THETA[0]).program, False) == shared
     run = lambda theta: js.expectation(jax.random.key(0), statistic, theta, draws=50, sigma=2).value
     np.testing.assert_allclose(run(THETA), list(map(run, THETA)), rtol=1e-4, atol=1e-4)
 
@@ -46,3 +46,10 @@ def test_thresholding_in_a_basis_has_the_risk_of_thresholding(d):
     soft = lambda x: js.soft_threshold(x, 1.0)
     found = js.simulate(jax.random.key(0), lambda x: q @ soft(x @ q), theta, draws=2000)
     assert np.all(abs(found.value - js.risk(soft, theta @ q)) < 4 * found.stderr)
+
+
+def test_sharing_breaks_no_tie():
+    tied = lambda x, _: (jnp.cumsum(A[0] * x) > A[0] * x)[0]
+    assert not js.expectation(jax.random.key(0), tied, THETA + 0.3, draws=200).value.any()
+    in_a_basis = lambda x, t: jnp.sum((A @ js.hard_threshold(x @ A, 1.0) - t) ** 2)
+    assert size_of_products(trace(in_a_basis, THETA[0], THETA[0]).program, True) == D

@@ -26,11 +26,20 @@ class _Varying(NamedTuple):
 
     value: Any
     affine: bool
+    #: If it is affine, what it reads of x: 0 for x itself, and i for the i-th product.
+    sources: frozenset[int] = frozenset()
+
+
+class _Run(NamedTuple):
+    results: list[Any]
+    products: list[Array]
+    #: The sources that steps other than affine ones read.
+    read: set[int]
 
 
 def products(f: Traced, *args: Array) -> list[Array]:
     """The results of the costly steps of ``f`` that are affine in all its arguments together."""
-    return _run(f, args, None)[1]
+    return _run(f, args, None).products
 
 
 def change_in_products(f: Traced, e: Array) -> list[Array]:
@@ -41,16 +50,22 @@ def change_in_products(f: Traced, e: Array) -> list[Array]:
 
 def given_products(f: Traced, given: Sequence[Array], *args: Array) -> list[Array]:
     """The leaves of ``f(*args)``, with its `products` taken as given."""
-    return [jnp.asarray(_plain(leaf)) for leaf in _run(f, args, iter(given))[0]]
+    return [jnp.asarray(_plain(leaf)) for leaf in _run(f, args, iter(given)).results]
 
 
 @functools.lru_cache(maxsize=512)
-def size_of_products(program: Program) -> int:
-    """How many numbers the `products` hold."""
+def size_of_products(program: Program, jumps: bool) -> int:
+    """How many numbers the `products` hold, or 0 if they must not be shared.
+
+    A shared product is rounded otherwise than x. That could break an exact tie between the two, or
+    between two products, which matters if the function ``jumps``.
+    """
     if not any(map(is_costly, equations(program.jaxpr))):
         return 0
-    run = lambda parameters, args: products(Traced(program, parameters), *args)
-    return sum(a.size for a in jax.eval_shape(run, program.parameter_avals, program.argument_avals))
+    runs: list[_Run] = []
+    run = lambda parameters, args: runs.append(_run(Traced(program, parameters), args, None))
+    jax.eval_shape(run, program.parameter_avals, program.argument_avals)
+    return 0 if jumps and len(runs[0].read) > 1 else sum(a.size for a in runs[0].products)
 
 
 def is_costly(eqn: Equation) -> bool:
@@ -59,9 +74,10 @@ def is_costly(eqn: Equation) -> bool:
     return eqn.primitive.name in _COSTLY
 
 
-def _run(f: Traced, args: Sequence[Array], given: Iterator[Array] | None) -> tuple[Any, Any]:
+def _run(f: Traced, args: Sequence[Array], given: Iterator[Array] | None) -> _Run:
     """The results and the products. With none ``given``, only affine steps are computed."""
     found: list[Array] = []
+    read: set[int] = set()
 
     def apply(eqn: Equation, inputs: list[Any]) -> list[Any]:
         if not any(isinstance(value, _Varying) for value in inputs):
@@ -77,9 +93,15 @@ def _run(f: Traced, args: Sequence[Array], given: Iterator[Array] | None) -> tup
         else:
             results = bind(eqn, list(map(_plain, inputs)))
         found.extend(results if product else ())
-        return [_Varying(result, affine) for result in results]
+        sources = frozenset().union(*(v.sources for v in inputs if isinstance(v, _Varying)))
+        if not affine:
+            read.update(sources)
+        if sources and product:
+            sources = frozenset([len(found)])
+        return [_Varying(result, affine, sources if affine else frozenset()) for result in results]
 
-    return f.program.run(f.parameters, [_Varying(a, True) for a in args], apply), found
+    given_args = [_Varying(args[0], True, frozenset([0])), *(_Varying(a, True) for a in args[1:])]
+    return _Run(f.program.run(f.parameters, given_args, apply), found, read)
 
 
 def _plain(value: Any) -> Any:

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-#: Each reduction's step and its start. They are spelt so that XLA does not recognise them: under an
-#: outer jit it would hand them to a library that cannot fuse, and is five times slower.
-REDUCTIONS: dict[str, tuple[Callable[[Array, Array], Array], float]] = {
-    "reduce_sum": (lambda a, b: a - lax.neg(b), 0),
-    "reduce_max": (lambda a, b: -lax.min(-a, -b), -np.inf),
-    "reduce_min": (lambda a, b: -lax.max(-a, -b), np.inf),
+Step = Callable[[Array, Array], Array]
+#: Each reduction's start and its step, and the step in a spelling that XLA does not recognise.
+REDUCTIONS: dict[str, tuple[float, Step, Step]] = {
+    "reduce_sum": (0, lax.add, lambda a, b: a - lax.neg(b)),
+    "reduce_max": (-np.inf, lax.max, lambda a, b: -lax.min(-a, -b)),
+    "reduce_min": (np.inf, lax.min, lambda a, b: -lax.max(-a, -b)),
 }
 #: The longest reduction that XLA unrolls. A longer one is not vectorised over the batch.
 _RUN = 12
@@ -22,7 +22,10 @@ def reduce(array: Array, axes: Any, name: str = "reduce_sum") -> Array:
     """A reduction that vectorises over the last axis, which it should leave."""
     if jax.default_backend() != "cpu" or array.size == 0 or array.dtype.itemsize < 4:
         return getattr(lax, name)(array, tuple(axes))
-    step, start = REDUCTIONS[name]
+    start, plain, disguised = REDUCTIONS[name]
+    # Under an outer jit, XLA hands a step that it recognises to a library that cannot fuse, and is
+    # five times slower. But it cannot split any other step among devices.
+    step = disguised if jax.device_count() == 1 else plain
     for axis in sorted(axes, reverse=True):
         array = _in_runs(array, axis, step, np.array(start, array.dtype))
     return array
@@ -36,11 +39,11 @@ def reduce_vector(vector: Array, name: str) -> Array:
         return reduce(vector, [0], name)
     total = reduce(reduce(vector[:cut].reshape(-1, width), [0], name), [0], name)
     return (
-        REDUCTIONS[name][0](total, reduce(vector[cut:], [0], name)) if cut < len(vector) else total
+        REDUCTIONS[name][1](total, reduce(vector[cut:], [0], name)) if cut < len(vector) else total
     )
 
 
-def _in_runs(array: Array, axis: int, step: Any, start: Any) -> Array:
+def _in_runs(array: Array, axis: int, step: Step, start: Any) -> Array:
     """Short runs first, then their results, by a primitive that XLA does not fuse with them."""
     length = array.shape[axis]
     if length <= _RUN:

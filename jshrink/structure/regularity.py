@@ -294,7 +294,17 @@ def _value_fault(traced: Traced) -> Fault | None:
 
 @remembered
 def smoothness_fault(traced: Traced) -> Fault | None:
-    """Why derivatives of the function may not pass through an expectation over x, or None.
+    """Why derivatives of the function may not pass through an expectation over x, or None."""
+    if fault := jump_fault(traced):
+        return fault
+    message = misstated_derivative(traced)
+    return Fault("derivative", message) if message else None
+
+
+@remembered
+@np.errstate(all="ignore")
+def jump_fault(traced: Traced) -> Fault | None:
+    """Where the function jumps, or may, or None.
 
     Traced parameters are taken to be positive where their sign matters.
     """
@@ -308,5 +318,4 @@ def smoothness_fault(traced: Traced) -> Fault | None:
     for node, order, codimension, _ in singularities(facts):
         if codimension == 1 and order == 0:
             return Fault("jump", f"it jumps where {describe(node)} = 0", node)
-    message = misstated_derivative(traced)
-    return Fault("derivative", message) if message else None
+    return None

@@ -26,7 +26,7 @@ from jshrink.risk.simulation.job import Job
 from jshrink.risk.simulation.plan import Plan, plan_for
 from jshrink.structure.extent import extents, grows_fast, is_smooth
 from jshrink.structure.program import Traced
-from jshrink.structure.regularity import smoothness_fault
+from jshrink.structure.regularity import jump_fault
 from jshrink.structure.sharing import shared
 
 #: Bytes of noise in a block: little enough for a CPU's cache, and enough to fill an accelerator.
@@ -76,9 +76,14 @@ def solve(
     frugal = thrifty and len(job.theta) > 1
     size = _block_size(x.size, x.dtype)
     job = dataclasses.replace(job, block_size=size, frugal=frugal, mesh=request.mesh)
-    reduction, jumps = None, any(map(smoothness_fault, estimators if summary else [statistic]))
+    faults = list(filter(None, map(jump_fault, estimators if summary else [statistic])))
+    reduction, jumps = None, bool(faults)
+    # Past a jump the losses are alike; past a kink they start from 0, and most are tiny. A smooth
+    # statistic that is nearly constant has a user's discrete law, which jumps too.
+    alike = any(f.kind == "jump" for f in faults) or (law is not None and is_smooth(statistic))
+    job = dataclasses.replace(job, jumps=jumps)
     if thrifty and law is None:
-        job = _stratified(job, request.draws, jumps)
+        job = _stratified(job, request.draws)
         if summary and not (poles or heavy):
             reduction = radial.reduction(estimators, job.noise, summary)
         if summary and len(estimators) == 1 and job.controls and not (reduction or jumps):
@@ -90,15 +95,15 @@ def solve(
         blur = rounding.blur(job.theta, job.noise.sigma) * squared
         job = dataclasses.replace(job, blur=blur.astype(job.dtype))
         if reduction:
-            job = _reduced(job, reduction, request.draws, jumps)
+            job = _reduced(job, reduction, request.draws)
         job = dataclasses.replace(job, axes=None if law else probe.axes_of(job.theta))
         draws = _whole_replicates(job, request.draws, target)
         plan = plan_for(_sharing_code(job))
-        known = _known(plan, statistic, heavy, jumps)
+        known = _known(plan, statistic, heavy, alike)
         early = law is not None and target is not None
         if early:  # so as not to chase a standard error that does not exist
             known = known._replace(heavy=known.heavy | tails.are_heavy(plan, draws))
-        found = stopping.run(plan, known, target, draws, _least(job, jumps))
+        found = stopping.run(plan, known, target, draws, _least(job))
         value, stderr, span, share, step = found
         block = min(job.block_size, 2**14)
         if jumps and squared and target is None and job.strata == 1 and 4 <= draws <= block // 4:
@@ -129,7 +134,7 @@ def _sharing_code(job: Job) -> Job:
     return dataclasses.replace(job, statistic=shared(job.statistic), stein=stein)
 
 
-def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -> Known:
+def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], alike: bool) -> Known:
     job = plan.sampler.job
     with np.errstate(over="ignore"):
         extent = job.by_entry(extents(statistic)).astype(job.dtype) / job.strata
@@ -145,9 +150,6 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], jumps: bool) -
     centre = job.zeros() if plan.centre is None else plan.centre
     is_heavy = job.by_entry([i in heavy for i in range(len(job.outputs))])
     bias = bias if plan.bias is None else namespace(bias, plan.bias).add(bias, plan.bias)
-    # Past a jump the losses are alike; past a kink they start from 0, and most are tiny. A smooth
-    # statistic that is nearly constant has a user's discrete law, which jumps too.
-    alike = jumps or (job.law is not None and is_smooth(statistic))
     counts = map(job.dtype.type, (1 if alike else probe.ENOUGH, job.strata))
     return Known(centre, extent, bias, is_heavy, *counts)
 
@@ -162,19 +164,19 @@ def _power_of_two(most: int) -> int:
     return 1 << max(most.bit_length() - 1, 0)
 
 
-def _least(job: Job, jumps: bool) -> int:
+def _least(job: Job) -> int:
     """The fewest replicates for an honest error bar.
 
     Strata remove ordinary noise, but not that of rare events. Those matter more if the rule jumps,
     and less if many coordinates add their noise.
     """
     many = max(job.d // job.entries, 1)
-    return min(max(1024 // many, 128), 512) if jumps else min(max(512 // many, 32), 128)
+    return min(max(1024 // many, 128), 512) if job.jumps else min(max(512 // many, 32), 128)
 
 
-def _stratified(job: Job, draws: int, jumps: bool) -> Job:
+def _stratified(job: Job, draws: int) -> Job:
     """The job in Latin hypercubes, as large as leaves enough of them."""
-    least = _least(job, jumps)
+    least = _least(job)
     sizes = (STRATA, 16) if job.d <= 256 else (16, 4)
     strata = next((m for m in sizes if m * least <= draws and m * job.d <= _REPLICATE), 1)
     size = max(job.block_size, strata)
@@ -183,7 +185,7 @@ def _stratified(job: Job, draws: int, jumps: bool) -> Job:
     return dataclasses.replace(job, strata=strata, block_size=size)
 
 
-def _reduced(job: Job, reduction: radial.Reduction, draws: int, jumps: bool) -> Job:
+def _reduced(job: Job, reduction: radial.Reduction, draws: int) -> Job:
     """The job in two dimensions. A jump would be all its noise if it were stratified."""
     statistic, warp, *target = reduction
     job = dataclasses.replace(
@@ -195,7 +197,7 @@ def _reduced(job: Job, reduction: radial.Reduction, draws: int, jumps: bool) -> 
         strata=1,
         block_size=_block_size(8, job.dtype),
     )
-    return job if jumps else _stratified(job, draws, jumps)
+    return job if job.jumps else _stratified(job, draws)
 
 
 def _whole_replicates(job: Job, draws: int, target: Any) -> int:

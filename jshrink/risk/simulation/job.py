@@ -51,6 +51,8 @@ class Job:
     poles: tuple[Pole, ...] = static(())
     block_size: int = static(1)
     strata: int = static(1)
+    #: Whether the statistic may be discontinuous.
+    jumps: bool = static(False)
     #: Whether each row may stop by itself.
     frugal: bool = static(False)
     #: Whether it runs inside a transform, where the compiler's settings are not ours to choose.

@@ -81,7 +81,7 @@ def shares_products(job: Job) -> bool:
     """Whether the statistic begins with products that all rows can share."""
     if not job.normal or job.poles or len(job.theta) == 1:
         return False
-    size = size_of_products(job.statistic.program)
+    size = size_of_products(job.statistic.program, job.jumps)
     return 0 < size * max(job.block_size, len(job.theta)) <= _WORKSPACE
 
 

@@ -12,6 +12,9 @@ from jax import Array, lax
 
 from jshrink.inputs import namespace
 
+#: An event that no draw hit has a standard error of this over n, by the rule of three.
+THREE = 2.4**0.5
+
 
 class Wide(NamedTuple):
     """A number held as ``high + low``, which doubles the digits of its dtype."""
@@ -113,19 +116,17 @@ def deviation(moments: Moments) -> Array:
     return moments.scale * namespace(moments.scale).sqrt(moments.squares.high / moments.size.high)
 
 
-def standard_error(moments: Moments, unseen: Array, extent: Array, missed: Array) -> Array:
+def standard_error(moments: Moments, least: Array) -> Array:
     """s/√n, widened so that ±1.96 of it still covers 95% with few draws or skewed values.
 
     The Edgeworth expansion of Student's t calls for (3.4 + 2.2·skewness²)/n more variance.
     For an event that k draws hit this gives √(k + 2.4)/n, where 2.4 in place of 2.2 makes k = 0
-    the rule of three. Where the values say nothing of an ``unseen`` event, it is taken to be of
-    size ``extent``. The widening is at least what the mean is known to have ``missed``.
+    the rule of three. The skewness so acts as one more value, at ``least`` this far out.
     """
     xp = namespace(moments.scale)
     n, squares = moments.size.high, moments.squares.high
-    step = xp.abs(moments.cubes) / _positive(squares) * moments.scale
-    step = xp.maximum(2.4**0.5 * xp.where(unseen, extent, step), n * missed)
-    spread = xp.hypot(moments.scale * xp.sqrt(squares), step)
+    step = THREE * xp.abs(moments.cubes) / _positive(squares) * moments.scale
+    spread = xp.hypot(moments.scale * xp.sqrt(squares), xp.maximum(step, least))
     return xp.where(n > 3.4, spread / xp.sqrt(n) / xp.sqrt(n - 3.4), xp.inf)
 
 

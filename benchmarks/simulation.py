@@ -93,8 +93,13 @@ def raw(name, d):
         "jit": lambda: nested(key, theta=theta),
         "numba": lambda: numba(draws),
     }
-    t = race(calls, rounds=3)
-    return name, d, *(f"{draws / t[c]:.3g}" for c in calls), f"{t['numba'] / t['plain']:.2f}×"
+    longer = {
+        "plain": lambda: plain(key, theta=theta, draws=5 * draws),
+        "numba": lambda: numba(5 * draws),
+    }
+    t, t_longer = race(calls), race(longer, rounds=2)
+    ratios = (f"{times['numba'] / times['plain']:.2f}×" for times in (t, t_longer))
+    return name, d, f"{draws:,}", *(f"{draws / t[c]:.3g}" for c in calls), *ratios
 
 
 def measure(what, number):
@@ -157,7 +162,7 @@ def main():
         rows = [to_accuracy(*case, args.error) for case in cases]
         print_table("Time to a standard error", columns.split(", "), rows)
     if args.part in (None, "raw"):
-        columns = ["rule", "d", "plain call", "under jit", "Numba", "vs Numba"]
+        columns = ["rule", "d", "draws", "plain call", "under jit", "Numba", "vs Numba", "5× draws"]
         print_table("Draws per second, each for all 32 rows", columns, [raw(*c) for c in cases])
     if args.part in (None, "scale"):
         scale()

@@ -69,7 +69,8 @@ def test_the_logarithm(dtype):
 def test_the_weights_of_a_probe_give_tail_probabilities(d):
     n, theta = 8000 * (d + 9), np.float32([np.arange(d) % 3 - 1.0])
     z, axes = jax.random.normal(jax.random.key(0), (d, n)), probe.axes_of(theta)
-    wide, weights = map(np.asarray, probe.widen(z, jnp.arange(n, dtype=np.uint32), axes))
+    widen = jax.vmap(probe.widen, (-1, 0, None), -1)
+    wide, weights = map(np.asarray, widen(z, jnp.arange(n, dtype=np.uint32), axes))
     squares, far = (wide**2).sum(0), stats.norm.isf(1e-5)
     for event in (
         wide[-1] > far,

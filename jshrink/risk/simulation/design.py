@@ -35,6 +35,8 @@ CPU_BLOCK, ACCELERATOR_BLOCK = 2**16, 2**22
 STRATA, _REPLICATE = 64, 2**18
 #: Products with a matrix of this many entries are fast only for at least this many draws.
 _LARGE_MATRIX, _MATRIX_DRAWS = 2**16, 256
+#: A block needs this many draws to show which of them are unusual.
+_TO_COMPARE = 4
 _MOST_BLOCKS = 2**30
 
 
@@ -150,14 +152,16 @@ def _known(plan: Plan, statistic: Traced, heavy: tuple[int, ...], alike: bool) -
     centre = job.zeros() if plan.centre is None else plan.centre
     is_heavy = job.by_entry([i in heavy for i in range(len(job.outputs))])
     bias = bias if plan.bias is None else namespace(bias, plan.bias).add(bias, plan.bias)
-    counts = map(job.dtype.type, (1 if alike else probe.ENOUGH, job.strata))
+    enough = 0 if job.block_size < _TO_COMPARE else 1 if alike else probe.ENOUGH
+    counts = map(job.dtype.type, (enough, job.strata))
     return Known(centre, extent, bias, is_heavy, *counts)
 
 
 def _block_size(d: int, dtype: Any) -> int:
     """It ignores the statistic, so that one key gives them all the same draws."""
     budget = CPU_BLOCK if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK
-    return max(_power_of_two(budget // (d * np.dtype(dtype).itemsize)), 4)
+    least = _TO_COMPARE if _TO_COMPARE * d <= _REPLICATE else 1
+    return max(_power_of_two(budget // (d * np.dtype(dtype).itemsize)), least)
 
 
 def _power_of_two(most: int) -> int:

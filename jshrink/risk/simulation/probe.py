@@ -43,25 +43,25 @@ def axes_of(theta: Array) -> Array:
     return axes / xp.sqrt(xp.sum(axes**2, 1, keepdims=True))
 
 
-def widen(z: Array, serials: Array, axes: Array) -> tuple[Array, Array]:
-    """A probe's draws, made of the standard normal columns of ``z``, and their weights."""
-    d, turn = len(z), serials[None] % _TURNS
+def widen(z: Array, serial: Array, axes: Array) -> tuple[Array, Array]:
+    """One of a probe's draws, made of a standard normal one, and its weight."""
+    d, turn = len(z), serial % _TURNS
     longer = math.sqrt(1 + 5 / math.sqrt(d) + 4 / d)  # ‖z‖ by over three standard deviations
     # The multiplier is a prime above any d, so the coordinates take turns, in a scattered order.
-    chosen = (serials[None] // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
-    one = (turn >= 4) & (lax.iota(np.uint32, d)[:, None] == chosen)
-    factor = jnp.where(one, _STRETCH, jnp.where(turn == 2, longer, 1))
-    along = jnp.where(turn == np.array([[0], [1]], np.uint32), (_STRETCH - 1) * (axes @ z), 0)
-    wide = jnp.where(turn == 3, 1 / longer, factor).astype(z.dtype) * z + axes.T @ along
+    chosen = (serial // _TURNS * 4 + turn) * np.uint32(2654435761 % d) % np.uint32(d)
+    one = lax.iota(np.uint32, d) == jnp.where(turn >= 4, chosen, d)
+    factor = jnp.where(turn == 2, longer, jnp.where(turn == 3, 1 / longer, 1)).astype(z.dtype)
+    along = jnp.where(turn == np.arange(2, dtype=np.uint32), (_STRETCH - 1) * (axes @ z), 0)
+    wide = jnp.where(one, _STRETCH, factor) * z + along @ axes
 
     def ratio(excess: Array, s: float, k: int = 1) -> Array:
         """N(0, s²) over N(0, 1), in k dimensions, where the squared length is k + ``excess``."""
         rate = (1 - 1 / s**2) / 2
         return jnp.exp(rate * excess + k * (rate - math.log(s)))
 
-    excess = jnp.sum(wide**2 - 1, 0)
-    total = 4 * jnp.mean(ratio(wide**2 - 1, _STRETCH), 0)
-    total += jnp.sum(ratio((axes @ wide) ** 2 - 1, _STRETCH), 0)
+    excess = jnp.sum(wide**2 - 1)
+    total = 4 * jnp.mean(ratio(wide**2 - 1, _STRETCH))
+    total += jnp.sum(ratio((axes @ wide) ** 2 - 1, _STRETCH))
     return wide, _TURNS / (total + ratio(excess, longer, d) + ratio(excess, 1 / longer, d))
 
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jshrink.risk.simulation import importance, probe, rounding, streams
 from jshrink.risk.simulation.job import Job, full_precision
-from jshrink.structure.layout import suits_last
+from jshrink.structure.layout import map_last, suits_last
 from jshrink.structure.poles import Pole
 
 #: SIMD is faster across draws than along vectors up to this long, so draws go along the last axis.
@@ -96,9 +96,10 @@ class Sampler(NamedTuple):
 
     def _widened(self, z: Array, index: Array) -> tuple[Array, Array]:
         size = self.job.block_size
-        serials = lax.iota(np.uint32, size) + index.astype(np.uint32) * size + self.job.stream[2, 0]
-        wide, odds = probe.widen(z if self.axis else z.T, serials, self.job.axes)
-        return wide if self.axis else wide.T, odds
+        serials = lax.iota(np.uint32, size) + index.astype(np.uint32) * size
+        widen = functools.partial(probe.widen, axes=self.job.axes)
+        each = functools.partial(map_last, widen) if self.axis else jax.vmap(widen)
+        return each(z, serials + self.job.stream[2, 0])
 
     def point(self, row: Array, draw: Draw) -> tuple[Array, Array, Array | None]:
         """The two arguments of the statistic at one draw, and the draw's weight if it has one."""

@@ -24,7 +24,7 @@ from jshrink.structure.concrete import in_transform
 #: A statistic that has not varied is sampled up to this many times before it is given up on.
 _PATIENCE = 2**20
 #: A probe takes one draw for this many of the run's, up to a limit.
-_PROBE_SHARE, _PROBE = 32, 2048
+_PROBE_SHARE, _PROBE = 64, 2048
 #: It leaves values within this many standard deviations to the run's own error bar.
 _ORDINARY = 6
 

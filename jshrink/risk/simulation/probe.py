@@ -29,7 +29,7 @@ class Probe(NamedTuple):
     """Whether the blocks are a probe's, and the range of values that the run before it saw."""
 
     on: Any
-    #: For each row and entry, the middle of the range and half its width.
+    #: For each row and entry, the mean, and how far from it the range reaches.
     centre: Any
     reach: Any
 

@@ -23,6 +23,8 @@ from jshrink.structure.concrete import in_transform
 
 #: A statistic that has not varied is sampled up to this many times before it is given up on.
 _PATIENCE = 2**20
+#: Replicates that are enough to plan any run by.
+_PILOT = 512
 #: A probe takes one draw for this many of the run's, up to a limit.
 _PROBE_SHARE, _PROBE = 64, 2048
 #: It leaves values within this many standard deviations to the run's own error bar.
@@ -172,7 +174,7 @@ def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
 def _wanted(
     terms: _Terms, found: Estimate, n: Array, done: Array, piloting: Array, removable: Array
 ) -> tuple[Array, Array]:
-    """The blocks that each row should have, and whether any row has yet to vary."""
+    """The blocks that each row should have, and whether any has too few to plan by."""
     xp = namespace(done)
     (_, sampling, floor), target, most = found, terms.target, terms.cap.stop
     room = xp.where(floor < target, target * xp.sqrt(1 - (floor / target) ** 2), floor)
@@ -188,5 +190,7 @@ def _wanted(
     wanted = xp.where(piloting, xp.maximum(needed, 2 * done), topped_up)
 
     blind = xp.isinf(sampling).any(1) & (done < xp.minimum(most, -(-_PATIENCE // terms.size)))
+    # The noise of a small pilot would cost a long run more draws than a larger pilot does.
+    blind |= piloting & (n[:, 0] < _PILOT) & (xp.minimum(needed, most) // 128 > done)
     wanted = xp.where(blind, 8 * done, xp.where(piloting & blind.any(), done, wanted))
     return xp.minimum(xp.where(terms.frugal, wanted, wanted.max()), most), blind.any()

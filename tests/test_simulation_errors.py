@@ -200,7 +200,7 @@ def leaky(x):
     ],
 )
 def test_losses_too_rare_to_be_drawn_are_in_the_error(rule, d, options):
-    """An interval from the draws alone covers from 6% to 88% in these."""
+    """An interval from the draws alone would cover far too seldom."""
     theta = np.zeros(d, np.float32)
     runs = [js.simulate(key, rule, theta, **options) for key in jax.random.split(KEY, 200)]
     value, stderr, _ = map(np.array, zip(*runs, strict=True))

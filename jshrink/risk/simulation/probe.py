@@ -32,6 +32,9 @@ class Probe(NamedTuple):
     #: For each row and entry, the mean, and how far from it the range reaches.
     centre: Any
     reach: Any
+    #: For each row, the most weight that a draw may have. What a run of n draws missed has a chance
+    #: below 3/n, so one lucky draw must not stand for more.
+    heaviest: Any
 
 
 @numpy_unless_traced
@@ -75,6 +78,7 @@ def unusual(values: Array, count: Array, weights: Any, blur: Array, probe: Any) 
     if probe is not None:
         centre = jnp.where(probe.on, probe.centre[:, None], centre)
         reach = jnp.where(probe.on, probe.reach[:, None], 0)
+        weights = jnp.minimum(weights, probe.heaviest)
     reach += blur * (blur + 2 * jnp.sqrt(abs(centre))) + 4 * np.finfo(dtype).eps * abs(centre)
     distance = abs(values - centre)
     out = (distance > reach) & (distance < np.inf) & moments.first(count, values.shape[-1])[None]

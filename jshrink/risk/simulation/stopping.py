@@ -105,7 +105,7 @@ def run(plan: Plan, known: Known, target: Any, draws: int, least: int) -> Outcom
     size = np.clip(2**20 // job.d, 64, 2048) if job.strata == 1 else max(least // 4, 16)
     pilot = Span.of(-(-int(size) // job.replicates) * job.block_size, job)
     empty, nothing = Totals.empty(job), pilot._replace(stop=0 * pilot.stop)
-    first, probe = pilot if piloting else cap, Probe(np.False_, zero, zero)
+    first, probe = pilot if piloting else cap, Probe(np.False_, zero, zero, zero[:, 0])
     fitting = unfitted if piloting else None
     state = _State(empty, fitting, nothing, first, piloting, probe, empty.unusual)
     if is_traced(plan, terms) or in_transform():
@@ -159,12 +159,13 @@ def _decide(terms: _Terms, state: _State, fresh: Totals) -> _State:
         coefficients = xp.where(starting, (1 - kept)[:, None, None] * fitted, coefficients)
 
     reach = xp.maximum(totals.reach, _ORDINARY * deviation(totals))
-    probe = Probe(~piloting & ~probing & terms.probes.any(), total.mean.high, reach)
+    few = xp.where(added > 0, xp.clip(done // _PROBE_SHARE, *terms.probes), 0)
+    heaviest = 3 * few.astype(dtype) / xp.maximum(done, 1).astype(dtype)
+    probe = Probe(~piloting & ~probing & terms.probes.any(), total.mean.high, reach, heaviest)
     done = xp.where(starting, 0, done)  # and so the pilot's totals will be replaced
     start = xp.where(starting, frontier, state.done.start)
     piloting = piloting & blind
     last = xp.where((wanted == cap.stop) & ~piloting, cap.last, terms.size)
-    few = xp.where(added > 0, xp.clip(done // _PROBE_SHARE, *terms.probes), 0)
     more = xp.where(probe.on, few, xp.maximum(wanted - done, 0))
     following = Span(frontier, frontier + more, xp.where(probe.on, terms.size, last))
     taken = Span(start, start + done, last)
